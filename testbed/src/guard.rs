@@ -1,0 +1,180 @@
+//! Runs `hpa-guard serve` as a local process, and has the API server call it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use http::Method;
+use serde_json::{Value, json};
+
+use crate::{Api, Cluster, Identity, Metrics, Outcome, Process, Scratch, block_on, free_address};
+
+/// The namespace label that sends writes to the guard with that [`GuardOptions::scope`], and to no other.
+pub const SCOPE_LABEL: &str = "testbed.example/guard";
+const MODE_LABEL: &str = "hpa-guard.io/mode";
+
+#[derive(Clone, Debug)]
+pub struct GuardOptions {
+    pub binary: PathBuf,
+    /// Flags after the five that every guard gets.
+    pub args: Vec<String>,
+    /// The guard's own namespace, which is created.
+    pub namespace: String,
+    /// Guard only the namespaces whose [`SCOPE_LABEL`] has this value, so that guards can share a cluster.
+    pub scope: Option<String>,
+    /// The administrator's, unless given.
+    pub kubeconfig: Option<PathBuf>,
+}
+
+impl GuardOptions {
+    pub fn new(binary: impl Into<PathBuf>) -> Self {
+        Self { binary: binary.into(), args: Vec::new(), namespace: "hpa-guard".into(), scope: None, kubeconfig: None }
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn scope(self, scope: &str) -> Self {
+        Self { scope: Some(scope.into()), ..self }
+    }
+}
+
+/// A running guard. Its webhook configuration fails closed, and stays when it ends.
+pub struct Guard {
+    /// Its log and its id, and the means to stop or kill it.
+    pub process: Process,
+    pub address: SocketAddr,
+    pub admin_address: SocketAddr,
+    pub identity: Identity,
+    scope: Option<String>,
+    webhook: Api,
+    admin: Api,
+    _scratch: Scratch,
+}
+
+impl Guard {
+    /// Returns once it is ready and the API server calls it.
+    pub fn start(cluster: &Cluster, options: GuardOptions) -> Result<Self> {
+        let mut guard = Self::spawn(cluster, options)?;
+        guard.wait_until_ready()?;
+        guard.register(cluster)?;
+        Ok(guard)
+    }
+
+    /// Only starts the process.
+    pub fn spawn(cluster: &Cluster, options: GuardOptions) -> Result<Self> {
+        cluster.create_namespace(&options.namespace, &[])?;
+        let (scratch, identity) = (Scratch::new()?, Identity::new(&[])?);
+        let (address, admin_address) = (free_address()?, free_address()?);
+        let mut command = Command::new(&options.binary);
+        command
+            .env("KUBECONFIG", options.kubeconfig.as_deref().unwrap_or(cluster.kubeconfig()))
+            // When the testbed itself runs in a pod, the guard must not find that pod's cluster.
+            .env_remove("KUBERNETES_SERVICE_HOST")
+            .args(["serve", "--listen", &address.to_string(), "--admin-listen", &admin_address.to_string()])
+            .arg("--tls-cert")
+            .arg(scratch.write("tls.crt", &identity.certificate)?)
+            .arg("--tls-key")
+            .arg(scratch.write("tls.key", &identity.key)?)
+            .args(["--namespace", &options.namespace])
+            .args(&options.args);
+        Ok(Self {
+            process: Process::spawn(&mut command, scratch.path().join("hpa-guard.log"))?,
+            webhook: Api::connect(&format!("https://{address}"), &identity.ca, None)?,
+            admin: Api::connect(&format!("http://{admin_address}"), &identity.ca, None)?,
+            address,
+            admin_address,
+            identity,
+            scope: options.scope,
+            _scratch: scratch,
+        })
+    }
+
+    pub fn wait_until_ready(&mut self) -> Result<()> {
+        self.process.wait_until("hpa-guard to be ready", || self.admin.get_path("/readyz").success)
+    }
+
+    /// Stores the webhook configuration, and waits until a write really reaches this guard.
+    pub fn register(&mut self, cluster: &Cluster) -> Result<()> {
+        cluster.api().apply(&self.configuration()).ok()?;
+
+        let name = format!("hpa-guard-probe-{}", self.address.port());
+        let mut labels = vec![(MODE_LABEL, "audit")];
+        labels.extend(self.scope.as_deref().map(|scope| (SCOPE_LABEL, scope)));
+        let probes = cluster.create_namespace(&name, &labels)?.dry_run();
+        let probe = json!({
+            "apiVersion": "v1", "kind": "Service", "metadata": {"name": "probe"}, "spec": {"clusterIP": "None"},
+        });
+        let reviews = || Metrics(self.admin.get_path("/metrics").stdout).sum("hpa_guard_reviews_total", &[]);
+        let before = reviews();
+        self.process
+            .wait_until("the API server to call hpa-guard", || probes.create(&probe).success && reviews() > before)?;
+        cluster.api().delete(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).ok()
+    }
+
+    pub fn unregister(&self, cluster: &Cluster) -> Result<()> {
+        cluster.api().delete(&self.configuration()).ok()
+    }
+
+    /// A GET on the admin port, such as `/readyz`.
+    pub fn admin(&self, path: &str) -> Outcome {
+        self.admin.get_path(path)
+    }
+
+    pub fn metrics(&self) -> Result<Metrics> {
+        let scrape = self.admin("/metrics");
+        scrape.ok()?;
+        Ok(Metrics(scrape.stdout))
+    }
+
+    /// POSTs any body to `/validate`.
+    pub fn validate(&self, body: impl Into<Vec<u8>>) -> Outcome {
+        block_on(self.webhook.send(Method::POST, "/validate", "application/json", body.into()))
+    }
+
+    /// For any other request to the HTTPS port.
+    pub fn webhook(&self) -> &Api {
+        &self.webhook
+    }
+
+    fn configuration(&self) -> Value {
+        let rule = |group: &str, version: &str, resources: &[&str]| {
+            json!({
+                "operations": ["CREATE", "UPDATE"], "scope": "Namespaced",
+                "apiGroups": [group], "apiVersions": [version], "resources": resources,
+            })
+        };
+        let (name, scope) = match &self.scope {
+            Some(scope) => {
+                (format!("hpa-guard-{scope}"), json!({"key": SCOPE_LABEL, "operator": "In", "values": [scope]}))
+            }
+            None => ("hpa-guard".into(), json!({"key": SCOPE_LABEL, "operator": "DoesNotExist"})),
+        };
+        json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": name},
+            "webhooks": [{
+                "name": "validate.hpa-guard.io",
+                "clientConfig": {"url": format!("https://{}/validate", self.address), "caBundle": self.identity.ca_bundle()},
+                "namespaceSelector": {"matchExpressions": [{"key": MODE_LABEL, "operator": "Exists"}, scope]},
+                "rules": [
+                    rule("autoscaling", "v2", &["horizontalpodautoscalers"]),
+                    rule("apps", "v1", &["deployments", "statefulsets"]),
+                    rule("", "v1", &["services"]),
+                    rule("networking.k8s.io", "v1", &["ingresses"]),
+                    rule("gateway.networking.k8s.io", "*", &["httproutes"]),
+                    rule("argoproj.io", "*", &["rollouts"]),
+                ],
+                "matchPolicy": "Equivalent",
+                "failurePolicy": "Fail",
+                "sideEffects": "NoneOnDryRun",
+                "timeoutSeconds": 5,
+                "admissionReviewVersions": ["v1"],
+            }],
+        })
+    }
+}
