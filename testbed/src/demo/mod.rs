@@ -1,0 +1,8 @@
+//! The `demo` and `playground` subcommands, and what they share.
+
+mod incidents;
+pub mod play;
+pub mod playground;
+mod sandbox;
+mod screen;
+mod stage;

@@ -1,0 +1,28 @@
+//! `testbed demo`: plays each incident, and fails unless the guard catches it and admits the fix.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::incidents::INCIDENTS;
+use super::sandbox::Sandbox;
+use super::screen::{Style, print};
+use super::stage::Stage;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The hpa-guard binary.
+    #[arg(long, value_name = "PATH")]
+    guard: PathBuf,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let sandbox = Sandbox::start(&args.guard)?;
+    for (number, incident) in (1..).zip(INCIDENTS) {
+        print(Style::Strong, &format!("\n=== Incident {number} of {}: {}", INCIDENTS.len(), incident.title))?;
+        let stage = Stage::new(&sandbox, format!("incident-{number}"), incident.folder)?;
+        (incident.play)(&stage).with_context(|| format!("incident {number} did not go as expected"))?;
+    }
+    print(Style::Good, "\nEvery incident was caught, and every fix admitted. Try your own files: make playground")?;
+    sandbox.stop()
+}
