@@ -1,0 +1,18 @@
+//! hpa-guard as users meet it: the real binary behind a real kube-apiserver. `make tools` fetches what it needs.
+//!
+//! This is one binary so that the tests can share one cluster, each in namespaces of its own.
+
+mod affinity;
+mod back_to_back;
+mod bad_input;
+mod duplicate_hpa;
+mod exemptions;
+mod injectors;
+mod judging_changes;
+mod metric_rules;
+mod modes;
+mod readiness;
+mod replicas;
+mod requests;
+mod support;
+mod writers;

@@ -1,0 +1,14 @@
+//! What every topic needs: a cluster with a guard, and objects to send to it.
+
+mod bed;
+mod objects;
+
+pub use bed::*;
+pub use objects::*;
+pub use serde_json::{Value, json};
+
+/// Polls until `check` holds.
+#[track_caller]
+pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
+    testbed::wait_for(what, || Ok(check().then_some(()))).unwrap();
+}
