@@ -1,0 +1,244 @@
+//! Objects that supply or bound a workload's pods: LimitRanges, quotas, budgets, volumes and VPAs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+
+use super::object::parse;
+use super::wire::{Reference, Wire};
+use super::{Amounts, Kind, Meta, Name, ObjectRef, Quantity, Requirements, Resource, Selector};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LimitRange {
+    pub meta: Meta,
+    /// What a container gets where it sets nothing.
+    pub defaults: Requirements,
+}
+
+impl LimitRange {
+    pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Spec {
+            limits: Vec<Item>,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Item {
+            r#type: Name,
+            min: Amounts,
+            max: Amounts,
+            default: Amounts,
+            default_request: Amounts,
+        }
+
+        let Wire { metadata, spec, .. } = parse::<Wire<Spec>>(json)?;
+        // The API server fills the fields in this order when it stores the object. Files lack that.
+        let items = spec.limits.into_iter().filter(|item| item.r#type == "Container").map(|item| {
+            let limits = item.default.or(item.max);
+            Requirements { requests: item.default_request.or(limits).or(item.min), limits }
+        });
+        Ok(Self { meta: metadata.meta(Kind::LimitRange), defaults: items.fold(Requirements::NONE, Requirements::or) })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Quota {
+    pub meta: Meta,
+    /// Empty if the quota's scopes may leave a workload's pods out.
+    pub hard: BTreeMap<Name, Quantity>,
+}
+
+impl Quota {
+    pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            hard: BTreeMap<Name, Quantity>,
+            scopes: Vec<Name>,
+            scope_selector: Option<serde::de::IgnoredAny>,
+        }
+
+        let Wire { metadata, spec, .. } = parse::<Wire<Spec>>(json)?;
+        let covers = |scope: &Name| matches!(&**scope, "NotTerminating" | "NotBestEffort");
+        let applies = spec.scope_selector.is_none() && spec.scopes.iter().all(covers);
+        Ok(Self { meta: metadata.meta(Kind::ResourceQuota), hard: if applies { spec.hard } else { BTreeMap::new() } })
+    }
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub meta: Meta,
+    pub selector: Option<Selector>,
+    pub disruption: Option<Disruption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disruption {
+    MinAvailable(Share),
+    MaxUnavailable(Share),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "serde_json::Value")]
+pub enum Share {
+    Pods(u32),
+    Percent(u32),
+}
+
+impl TryFrom<serde_json::Value> for Share {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        let pods = value.as_u64().and_then(|pods| pods.try_into().ok()).map(Share::Pods);
+        let percent = || value.as_str()?.strip_suffix('%')?.parse().ok().map(Share::Percent);
+        pods.or_else(percent).ok_or("not a count or a percentage")
+    }
+}
+
+impl Disruption {
+    /// How many of `replicas` healthy pods may be evicted. Percentages round up.
+    pub fn allowed(self, replicas: u32) -> u64 {
+        let pods = |share| match share {
+            Share::Pods(pods) => u64::from(pods),
+            Share::Percent(percent) => (u64::from(percent) * u64::from(replicas)).div_ceil(100),
+        };
+        match self {
+            Disruption::MinAvailable(share) => u64::from(replicas).saturating_sub(pods(share)),
+            Disruption::MaxUnavailable(share) => pods(share),
+        }
+    }
+}
+
+impl fmt::Display for Disruption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (field, share) = match self {
+            Disruption::MinAvailable(share) => ("minAvailable", share),
+            Disruption::MaxUnavailable(share) => ("maxUnavailable", share),
+        };
+        match share {
+            Share::Pods(pods) => write!(f, "{field}: {pods}"),
+            Share::Percent(percent) => write!(f, "{field}: {percent}%"),
+        }
+    }
+}
+
+impl Budget {
+    pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Spec {
+            selector: Option<Selector>,
+            min_available: Option<Share>,
+            max_unavailable: Option<Share>,
+        }
+
+        let Wire { metadata, spec, .. } = parse::<Wire<Spec>>(json)?;
+        let disruption =
+            spec.min_available.map(Disruption::MinAvailable).or(spec.max_unavailable.map(Disruption::MaxUnavailable));
+        Ok(Self { meta: metadata.meta(Kind::Budget), selector: spec.selector, disruption })
+    }
+}
+
+/// A PersistentVolumeClaim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VolumeClaim {
+    pub meta: Meta,
+    pub access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum Access {
+    #[serde(rename = "ReadWriteOncePod")]
+    OnePod,
+    #[serde(rename = "ReadWriteOnce")]
+    OneNode,
+    #[serde(other)]
+    Shared,
+}
+
+impl VolumeClaim {
+    pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            access_modes: Vec<Access>,
+        }
+
+        let Wire { metadata, spec, .. } = parse::<Wire<Spec>>(json)?;
+        let access = spec.access_modes.into_iter().max().unwrap_or(Access::Shared);
+        Ok(Self { meta: metadata.meta(Kind::VolumeClaim), access })
+    }
+}
+
+/// A VerticalPodAutoscaler.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Vpa {
+    pub meta: Meta,
+    pub target: ObjectRef,
+    off: bool,
+    policies: Vec<ContainerPolicy>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerPolicy {
+    container_name: Name,
+    mode: Mode,
+    controlled_resources: Option<Vec<Name>>,
+}
+
+/// An unquoted `Off` in a YAML 1.1 file reads as `false`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "serde_json::Value")]
+struct Mode {
+    off: bool,
+}
+
+impl From<serde_json::Value> for Mode {
+    fn from(value: serde_json::Value) -> Self {
+        Self { off: value == "Off" || value == false }
+    }
+}
+
+impl Vpa {
+    /// Whether this VPA sets the container's request. A container's own policy replaces the `*` one.
+    pub fn controls(&self, container: &str, resource: Resource) -> bool {
+        let policy_for = |name| self.policies.iter().find(|policy| policy.container_name == name);
+        !self.off
+            && policy_for(container).or_else(|| policy_for("*")).is_none_or(|policy| {
+                let listed = |names: &Vec<Name>| names.iter().any(|name| name == resource.as_str());
+                !policy.mode.off && policy.controlled_resources.as_ref().is_none_or(listed)
+            })
+    }
+
+    pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Spec {
+            target_ref: Reference,
+            update_policy: UpdatePolicy,
+            resource_policy: ResourcePolicy,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct UpdatePolicy {
+            update_mode: Mode,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct ResourcePolicy {
+            container_policies: Vec<ContainerPolicy>,
+        }
+
+        let Wire { metadata, spec, .. } = parse::<Wire<Spec>>(json)?;
+        Ok(Self {
+            meta: metadata.meta(Kind::Vpa),
+            target: spec.target_ref.resolve(),
+            off: spec.update_policy.update_mode.off,
+            policies: spec.resource_policy.container_policies,
+        })
+    }
+}

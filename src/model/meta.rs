@@ -1,0 +1,56 @@
+//! What every object has: an identity, perhaps a controller, perhaps an exemption.
+
+use std::sync::Arc;
+
+use super::{Name, ObjectRef};
+
+/// The labels and annotations that users set to steer hpa-guard.
+pub mod keys {
+    pub const MODE: &str = "hpa-guard.io/mode";
+    pub const REPLICAS: &str = "hpa-guard.io/replicas";
+    pub const RULES: &str = "hpa-guard.io/rules";
+    pub const IGNORE: &str = "hpa-guard.io/ignore";
+    pub const IGNORE_REASON: &str = "hpa-guard.io/ignore-reason";
+    pub const REPLACES: &str = "hpa-guard.io/replaces";
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Meta {
+    pub id: ObjectRef,
+    pub namespace: Name,
+    pub uid: Name,
+    /// The controlling owner.
+    pub owner: Option<Arc<ObjectRef>>,
+    pub exemption: Option<Arc<Exemption>>,
+}
+
+impl Meta {
+    pub fn new(id: ObjectRef, namespace: Name) -> Self {
+        Self { id, namespace, uid: Name::default(), owner: None, exemption: None }
+    }
+
+    /// The ids in the `hpa-guard.io/ignore` annotation, as written.
+    pub fn ignored(&self) -> impl Iterator<Item = &str> {
+        self.exemption.iter().flat_map(|exemption| &exemption.rules).map(Name::as_str)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Exemption {
+    pub rules: Vec<Name>,
+    pub reason: Option<Name>,
+}
+
+impl Exemption {
+    pub fn new(rules: &str, reason: Option<&str>) -> Self {
+        let reason = reason.map(|reason| reason.chars().take(256).collect());
+        Self { rules: list(rules), reason }
+    }
+}
+
+/// The items of an annotation that lists names, with commas or white space between them.
+pub fn list(text: &str) -> Vec<Name> {
+    const MOST: usize = 64;
+    let items = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty());
+    items.take(MOST).map(|item| item.chars().take(253).collect()).collect()
+}

@@ -1,0 +1,36 @@
+//! Compact facts about Kubernetes objects, and how JSON becomes them.
+//!
+//! Only what a rule reads is kept. A whole object is never stored, so it can never be logged either.
+
+mod constraints;
+mod hpa;
+mod installs;
+mod kind;
+mod labels;
+mod meta;
+mod object;
+mod pod;
+mod quantity;
+mod selector;
+mod traffic;
+mod wire;
+mod workload;
+
+pub use constraints::{Access, Budget, Disruption, LimitRange, Quota, VolumeClaim, Vpa};
+pub use hpa::{Health, Hpa, Measure, Metric, MetricsApi, Source, TargetType};
+pub use installs::{
+    ApiService, Collector, CustomKind, IngressClass, InjectorConfig, Namespace, PodWebhook, PodWebhooks,
+};
+pub use kind::{GroupKind, Kind, Kinds, ObjectRef};
+pub use labels::Labels;
+pub use meta::{Exemption, Meta, keys, list};
+pub use object::{DecodeError, Facts, Object, parse};
+pub use pod::{Amounts, Container, Pod, PodSpec, PodTemplate, Requirements, Resource, Revision, Role};
+pub use quantity::Quantity;
+pub use selector::{Selector, is_dns_name};
+pub use traffic::{Balancer, Binding, Route, Service};
+pub use wire::Text;
+pub use workload::{Declared, Workload};
+
+/// A short, immutable string that is cheap to clone: names, keys and values.
+pub type Name = smol_str::SmolStr;

@@ -1,0 +1,40 @@
+//! Keeps users' text harmless on a terminal, in a header and in a log line.
+
+/// Escapes control characters, and those that would break a line or reorder it.
+pub fn printable(text: &str) -> String {
+    let unsafe_char = |c: char| {
+        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if unsafe_char(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
+/// Cuts text to at most `limit` bytes, and marks the cut.
+pub fn shorten(text: &str, limit: usize) -> String {
+    const MARK: &str = "…";
+    if text.len() <= limit {
+        return text.to_owned();
+    }
+    let kept = text.get(..text.floor_char_boundary(limit.saturating_sub(MARK.len()))).unwrap_or_default();
+    if limit < MARK.len() { String::new() } else { format!("{kept}{MARK}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn any_text_becomes_one_short_line(text in any::<Vec<char>>(), limit in 0..64_usize) {
+            let line = shorten(&printable(&String::from_iter(text)), limit);
+            prop_assert!(line.len() <= limit && !line.contains(char::is_control));
+        }
+    }
+}
