@@ -1,0 +1,157 @@
+//! Judges one write: only what it brings about can be denied.
+
+use std::collections::BTreeSet;
+
+use super::{Judged, Levels, Mode, Policy, Softened, is_shielded_by_owner};
+use crate::model::{Kind, Kinds, Meta, Object, Workload, keys};
+use crate::rules::{Field, Finding, Identity, Level, RuleId};
+use crate::snapshot::{Inventory, Layer, Update, View, Writer};
+
+/// Field managers that write an HPA before a StatefulSet or a custom resource of the same release.
+const HPA_FIRST_MANAGERS: [&str; 3] = ["helm", "helm-controller", "argocd-controller"];
+
+pub struct Change {
+    pub object: Object,
+    /// `None` on create.
+    pub stored: Option<Object>,
+    /// Whether anything in a workload's pod template changes, the image included.
+    pub changes_template: bool,
+    pub writer: Writer,
+    pub dry_run: bool,
+}
+
+impl Change {
+    /// Whether it leaves alone everything that a rule reads, as a new image does.
+    pub fn is_neutral(&self) -> bool {
+        match (&self.object, &self.stored) {
+            (Object::Workload(new), Some(Object::Workload(old))) => new.reads_the_same(old),
+            (new, old) => old.as_ref() == Some(new),
+        }
+    }
+
+    fn is_by(&self, managers: &[impl AsRef<str>]) -> bool {
+        self.writer.manager.as_ref().is_some_and(|manager| managers.iter().any(|known| known.as_ref() == manager))
+    }
+}
+
+#[derive(Debug)]
+pub struct Verdict {
+    pub mode: Mode,
+    pub findings: Vec<Judged>,
+    /// Each with the object whose annotation lifted it.
+    pub exempted: Vec<(RuleId, Meta)>,
+    /// Mistakes in hpa-guard's own labels and annotations.
+    pub notices: Vec<String>,
+}
+
+impl Verdict {
+    pub fn denies(&self, judged: &Judged) -> bool {
+        self.mode == Mode::Enforce && judged.level == Level::Deny
+    }
+
+    pub fn is_denial(&self) -> bool {
+        self.findings.iter().any(|judged| self.denies(judged))
+    }
+}
+
+impl Policy {
+    /// `view` is the namespace without the write. `unread` are the kinds for which it may be out of date.
+    pub fn judge(&self, change: &Change, view: &View, unread: Kinds) -> Verdict {
+        let (levels, annotation_errors) = self.levels_in(view.namespace);
+        let mut verdict = Verdict {
+            mode: self.mode(view.namespace),
+            findings: Vec::new(),
+            exempted: Vec::new(),
+            notices: self.notices(change.object.meta(), view, annotation_errors),
+        };
+        let stored = change.stored.as_ref().and_then(Object::get::<Workload>);
+        let update =
+            stored.map(|stored| Update { stored, changes_template: change.changes_template, writer: &change.writer });
+        let findings = self.involving(&change.object, view, &levels, update.as_ref());
+        if findings.is_empty() {
+            return verdict;
+        }
+
+        let earlier = (!change.is_neutral()).then(|| self.earlier(change, view, &levels));
+        for finding in findings {
+            if let Some(object) = self.exempting(&finding) {
+                verdict.exempted.push((finding.rule, object.clone()));
+                continue;
+            }
+            let runs_already = finding.fault.observed && matches!(change.object, Object::Workload(_));
+            let is_new =
+                !runs_already && earlier.as_ref().is_some_and(|earlier| !earlier.contains(&finding.identity()));
+            let excuse = if is_new { self.excuse(change, &finding, unread) } else { Some(Softened::Existing) };
+            verdict.findings.push(Judged::new(finding, &levels, is_new, excuse));
+        }
+        verdict
+    }
+
+    fn involving(&self, object: &Object, view: &View, levels: &Levels, update: Option<&Update>) -> Vec<Finding> {
+        let written = Inventory::from_iter([object.clone()]);
+        let view = view.under(Layer::new(&written, Kinds::NONE));
+        let mut findings = self.findings(&view, view.targets_near(object), levels, update);
+        findings.retain(|finding| finding.fault.involves(object.id()));
+        findings
+    }
+
+    /// The findings that the stored object has on the same evidence.
+    fn earlier(&self, change: &Change, view: &View, levels: &Levels) -> BTreeSet<Identity> {
+        let Some(stored) = &change.stored else { return BTreeSet::new() };
+        let mut findings = self.involving(stored, view, levels, None);
+        // A changed template has no pods yet, so the old one must be seen without its pods as well.
+        if matches!(stored, Object::Workload(_)) {
+            let nothing = Inventory::default();
+            findings.extend(self.involving(
+                stored,
+                &view.under(Layer::new(&nothing, Kinds::of(&[Kind::Pod]))),
+                levels,
+                None,
+            ));
+        }
+        findings.iter().map(Finding::identity).collect()
+    }
+
+    /// Why a new finding must not be denied all the same.
+    fn excuse(&self, change: &Change, finding: &Finding, unread: Kinds) -> Option<Softened> {
+        let written = change.object.meta();
+        let fault = &finding.fault;
+        let in_later_template = fault.related.iter().any(|site| {
+            matches!(site.object.id.kind, Kind::StatefulSet | Kind::Rollout | Kind::Other)
+                && (matches!(site.field, Field::Template | Field::Container(_) | Field::POD_LABELS))
+        });
+        // The namespace could lift any rule.
+        let rests_on = finding.rule.rule().rests_on.union(Kinds::of(&[Kind::Namespace]));
+
+        if unread.intersects(rests_on) {
+            Some(Softened::Unconfirmed)
+        } else if is_shielded_by_owner(written, finding.rule) {
+            Some(Softened::Owned)
+        } else if written.id.kind == Kind::Hpa && in_later_template && change.is_by(&HPA_FIRST_MANAGERS) {
+            Some(Softened::ApplyOrder)
+        } else if change.dry_run && !fault.related.is_empty() && change.is_by(&self.dry_run_managers) {
+            Some(Softened::SetDryRun)
+        } else {
+            None
+        }
+    }
+
+    fn notices(&self, written: &Meta, view: &View, annotation_errors: Vec<String>) -> Vec<String> {
+        let namespace = &view.namespace.meta.id;
+        let label = view.namespace.labels.get(keys::MODE).filter(|label| Mode::named(label).is_none());
+        let mode = label.map(|label| {
+            format!("{} of {namespace} is {label:?}, which acts as warn; use enforce, warn, audit or off", keys::MODE)
+        });
+        let levels = annotation_errors.into_iter().map(|error| format!("{} of {namespace}: {error}", keys::RULES));
+        mode.into_iter().chain(levels).chain(self.exemption_errors(written)).collect()
+    }
+
+    /// What is wrong with an object's `hpa-guard.io/ignore` annotation.
+    pub fn exemption_errors(&self, object: &Meta) -> Vec<String> {
+        let errors = match self.settings.exemptions_forbidden && object.exemption.is_some() {
+            true => vec!["this install forbids exemptions".to_owned()],
+            false => object.ignored().filter_map(|id| Some(id.parse::<RuleId>().err()?.to_string())).collect(),
+        };
+        errors.into_iter().map(|error| format!("{} of {}: {error}", keys::IGNORE, object.id)).collect()
+    }
+}

@@ -1,0 +1,36 @@
+use super::{Fault, Level, Rule, Settings, TRAFFIC_EVIDENCE, sticky_sessions};
+use crate::model::Binding;
+use crate::snapshot::Snapshot;
+
+pub const RULE: Rule = Rule {
+    id: "hashed-sessions",
+    level: Level::Warn,
+    rests_on: TRAFFIC_EVIDENCE,
+    summary: "Clients are hashed over the pods of an autoscaled workload",
+    about: "
+        When a key is hashed over the current pods, a scale-up moves a share of the clients, and they lose whatever their
+        old pod held for them. One heavy client still lands on a single pod, however many the HPA adds.
+
+        | Product | On | Setting |
+        |---|---|---|
+        | ingress-nginx | Ingress | `affinity: cookie` in its default mode, `balanced`; `upstream-hash-by` |
+        | F5 NGINX | Ingress | `lb-method`: `ip_hash` or `hash` |
+        | HAProxy | either | `load-balance` or `balance-algorithm`: `source`, `uri`, `url_param`, `hdr`, `rdp-cookie` |
+        | AWS NLB | Service | `stickiness.enabled=true` |
+        | GKE | Service | names a BackendConfig with `CLIENT_IP` or `GENERATED_COOKIE` affinity |
+        | Kong | Service | names a KongUpstreamPolicy with `consistent-hashing` |
+
+        The limits of [sticky-sessions](sticky-sessions.md) hold here too.",
+    fix: "
+        Keep session state outside the pod and remove the setting. If the hashing is intended, for a cache perhaps, annotate
+        the object with `hpa-guard.io/ignore: hashed-sessions`.",
+    broken: example!("hashed-sessions/broken"),
+    fixed: example!("hashed-sessions/fixed"),
+    check,
+};
+
+fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
+    sticky_sessions::faults(snapshot, Binding::Hash, |carrier, key, target| {
+        format!("{carrier} hashes clients ({key}), so a heavy client stays on one pod whatever {target}")
+    })
+}

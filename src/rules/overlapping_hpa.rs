@@ -1,0 +1,54 @@
+use super::duplicate_hpa::conflict;
+use super::{Fault, Field, Level, Rule, Settings};
+use crate::model::{Hpa, Kind, Kinds, Workload};
+use crate::snapshot::Snapshot;
+
+pub const RULE: Rule = Rule {
+    id: "overlapping-hpa",
+    level: Level::Deny,
+    rests_on: Kinds::of(&[Kind::Hpa, Kind::Deployment, Kind::StatefulSet, Kind::Rollout]),
+    summary: "Two HPAs with different targets select the same pods",
+    about: "
+        The controller compares pods, not targets. If the selector of one HPA's target matches the pods of another's, it
+        stops **both** with `AmbiguousSelector`. The usual cause is a canary that repeats the main Deployment's labels and
+        adds one.
+
+        Selectors that only could intersect are fine: the rule looks at the labels that the pod templates really have. While
+        either target is at zero replicas there is no conflict yet, and the rule only warns.",
+    fix: "
+        Give each workload a label that the other's pods lack, in its selector and its template. A selector cannot be
+        edited, so the workload with the wider one has to be created again. If the overlap is deliberate, keep one HPA.",
+    broken: example!("overlapping-hpa/broken"),
+    fixed: example!("overlapping-hpa/fixed"),
+    check,
+};
+
+fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
+    let Some(own) = snapshot.autoscaled() else { return Vec::new() };
+    let view = snapshot.view;
+    let capturing = snapshot.pod_labels().map(|labels| view.selecting::<Workload>(labels)).unwrap_or_default();
+    let others = capturing.into_iter().filter(|other| other.meta.id != own.meta.id).map(|other| (other, own));
+
+    // A custom resource shows its labels only on its pods.
+    let strays = snapshot.pods().foreign.iter().flat_map(|pod| view.selecting::<Workload>(&pod.labels));
+    let captured = snapshot.captured().into_iter().chain(strays.filter(|other| other.meta.id.kind == Kind::Other));
+
+    let mut faults = Vec::new();
+    for (wide, narrow) in captured.map(|other| (own, other)).chain(others) {
+        let hpas = |workload: &Workload| {
+            let hpas = view.referrers::<Hpa>(&workload.meta.id).into_iter();
+            hpas.filter(|hpa| view.environment.resolves(&hpa.target))
+        };
+        for (first, second) in hpas(wide).flat_map(|first| hpas(narrow).map(move |second| (first, second))) {
+            let problem = format!(
+                "the selector of {} matches the pods of {}, so the controller stops both {} and {}",
+                wide.meta.id, narrow.meta.id, first.meta.id, second.meta.id
+            );
+            let fault = conflict(first, second, problem, "give each workload a selector label of its own")
+                .with(&wide.meta, Field::SELECTOR)
+                .with(&narrow.meta, Field::POD_LABELS);
+            faults.push(fault.advisory_if(wide.replicas == Some(0) || narrow.replicas == Some(0)));
+        }
+    }
+    faults
+}

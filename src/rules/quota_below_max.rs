@@ -1,0 +1,56 @@
+use super::{Fault, Field, Level, POD_EVIDENCE, Rule, Settings};
+use crate::model::{Kind, Kinds, PodSpec, Quantity, Quota, Resource};
+use crate::snapshot::Snapshot;
+
+pub const RULE: Rule = Rule {
+    id: "quota-below-max",
+    level: Level::Warn,
+    rests_on: POD_EVIDENCE.union(Kinds::of(&[Kind::ResourceQuota])),
+    summary: "A ResourceQuota cannot hold maxReplicas pods",
+    about: "
+        The HPA never reads quotas. It asks for more pods and looks healthy while the ReplicaSet fails to create them.
+
+        The count assumes that the workload has the whole quota to itself, so other workloads can only make it worse. Quotas
+        whose scopes may leave the pods out are passed over, and so is a `maxReplicas` of 2147483647, which is how Knative
+        says that there is no maximum.",
+    fix: "
+        Raise the quota, or lower `maxReplicas` to the number in the message.",
+    broken: example!("quota-below-max/broken"),
+    fixed: example!("quota-below-max/fixed"),
+    check,
+};
+
+fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
+    let Some(workload) = snapshot.autoscaled() else { return Vec::new() };
+    let mut faults = Vec::new();
+    for quota in snapshot.view.ambient::<Quota>(Kind::ResourceQuota) {
+        let fits = quota.hard.iter().filter_map(|(key, hard)| {
+            Some((hard.millis().checked_div(cost(key, snapshot.pods().spec())?.millis())?, key))
+        });
+        let Some((fit, key)) = fits.min() else { continue };
+        for hpa in snapshot.hpas.iter().filter(|hpa| hpa.max_replicas < i32::MAX && fit < hpa.max_replicas.into()) {
+            let problem = format!(
+                "{} may scale {} to {} pods, but {key} in {} fits only {fit}",
+                hpa.meta.id, workload.meta.id, hpa.max_replicas, quota.meta.id
+            );
+            let mut fault = Fault::new(&hpa.meta, Field::MAX_REPLICAS, problem, "raise the quota")
+                .with(&quota.meta, Field::Path(&["spec", "hard"]))
+                .with(&workload.meta, Field::Template);
+            fault.fixes.extend((fit > 0).then(|| format!("lower maxReplicas to {fit}")));
+            faults.push(fault);
+        }
+    }
+    faults
+}
+
+/// What one pod takes of the quota's entry `key`.
+fn cost(key: &str, pod: Option<&PodSpec>) -> Option<Quantity> {
+    if matches!(key, "pods" | "count/pods") {
+        return Some(Quantity::from_millis(1000));
+    }
+    if let Some(resource) = key.strip_prefix("limits.").and_then(Resource::named) {
+        return pod?.total(|resources| resources.limits.get(resource));
+    }
+    let resource = Resource::named(key.strip_prefix("requests.").unwrap_or(key))?;
+    pod?.total(|resources| resources.requests.get(resource))
+}

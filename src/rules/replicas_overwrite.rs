@@ -1,0 +1,101 @@
+use super::{Fault, Field, Level, Rule, Settings};
+use crate::model::{Declared, Kind, Kinds, Workload, keys};
+use crate::snapshot::{Snapshot, Update};
+
+pub const RULE: Rule = Rule {
+    id: "replicas-overwrite",
+    level: Level::Deny,
+    rests_on: Kinds::of(&[Kind::Hpa]),
+    summary: "An update overwrites the replica count that an HPA set",
+    about: "
+        An HPA writes only through `/scale`. So when an update of the workload itself changes `spec.replicas`, it is a
+        manifest, a chart or an operator putting its own number back, and under load that kills the pods just added.
+
+        Lowering the count is denied. The rule only warns when the count goes up, or when the pod template changes too (a
+        release or a rollback) and the count stays at or above `minReplicas`. Going to or from zero is how people pause an
+        HPA, and is admitted. `kubectl scale` is never intercepted.",
+    fix: "
+        Removing `spec.replicas` from the manifest is not enough: with most tools that removal itself drops the workload to 1.
+
+        | Writer | Route |
+        |---|---|
+        | `kubectl apply` | Remove the field, run `kubectl apply set-last-applied -f FILE`, then apply |
+        | Server-side apply, Flux, Helm 4 | Remove the field. If the HPA has never changed the count, first have a second field manager named `hpa-handover` apply `spec.replicas` alone |
+        | Argo CD | Add `/spec/replicas` to `ignoreDifferences`, with the sync option `RespectIgnoreDifferences=true` |
+        | `kubectl replace` | Use `kubectl apply`, or copy the live count into the file |
+        | `kubectl edit` or `patch` | Use `kubectl scale`, or change the HPA's bounds |
+        | An operator | Have it leave the field as it found it |
+        | Helm 3 | It has no route of its own: use one of the two below |
+
+        With any writer, [replica preservation](../policy.md#preserving-replicas) keeps the live count and lets the rest of
+        the update through. In a hurry, `kubectl annotate hpa NAME hpa-guard.io/ignore=replicas-overwrite` accepts the overwrite.",
+    broken: example!("replicas-overwrite/broken"),
+    fixed: example!("replicas-overwrite/fixed"),
+    check,
+};
+
+fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
+    let (Some(workload), Some(update)) = (snapshot.autoscaled(), snapshot.update) else { return Vec::new() };
+    let (Some(from @ 1..), Some(to @ 1..)) = (update.stored.replicas, workload.replicas) else { return Vec::new() };
+    if from == to {
+        return Vec::new();
+    }
+    let manager = update.writer.manager.as_deref().or(workload.replicas_owner.as_ref().map(|owner| &*owner.manager));
+    let user = &update.writer.user;
+    let writer = manager.map_or_else(|| user.clone(), |manager| format!("{user} ({manager})"));
+
+    let faults = snapshot.hpas.iter().map(|hpa| {
+        let verb = if to < from { "lowers" } else { "raises" };
+        let problem = format!(
+            "{writer} {verb} spec.replicas of {} from {from} to {to}, but {} manages it",
+            workload.meta.id, hpa.meta.id
+        );
+        let mut fault = Fault::new(&workload.meta, Field::REPLICAS, problem, route(manager, workload, update, from))
+            .with(&hpa.meta, Field::TARGET)
+            .or(format!(
+                "label the namespace {}=preserve (with the chart value preserveReplicas.enabled)",
+                keys::REPLICAS
+            ));
+        if !settings.exemptions_forbidden {
+            let (name, namespace) = (&hpa.meta.id.name, &hpa.meta.namespace);
+            fault = fault.or(format!("run `kubectl annotate hpa {name} {}={} -n {namespace}`", keys::IGNORE, RULE.id));
+        }
+        fault.advisory_if(to > from || (update.changes_template && to >= hpa.min_replicas))
+    });
+    faults.collect()
+}
+
+pub(super) const CLIENT_SIDE: &str =
+    "remove spec.replicas from the manifest, run `kubectl apply set-last-applied -f FILE`, then apply";
+
+/// The way out that works for this writer.
+fn route(manager: Option<&str>, workload: &Workload, update: &Update, live: i32) -> String {
+    let sets_it = workload.replicas_owner.as_ref().is_some_and(|owner| owner.applies);
+    let dropped_it = workload.replicas_owner.is_none() && matches!(update.stored.declared, Some(Declared::Applied(_)));
+    let id = &workload.meta.id;
+    match manager.unwrap_or_default() {
+        "kubectl-client-side-apply" => CLIENT_SIDE.to_owned(),
+        "argocd-controller" => {
+            "add /spec/replicas to ignoreDifferences, with the sync option RespectIgnoreDifferences=true".to_owned()
+        }
+        "kubectl-replace" => format!("use kubectl apply without spec.replicas, or put replicas: {live} in the file"),
+        "kubectl-edit" | "kubectl-patch" => {
+            "use kubectl scale, or change the HPA's minReplicas and maxReplicas".to_owned()
+        }
+        // Removed by its only owner, the field falls back to 1.
+        _ if dropped_it => {
+            let manifest = serde_json::json!({
+                "apiVersion": id.kind.api_version(),
+                "kind": id.kind_name(),
+                "metadata": {"name": id.name, "namespace": workload.meta.namespace},
+                "spec": {"replicas": live},
+            });
+            format!(
+                "hand the field over first: `echo '{manifest}' | kubectl apply --server-side --field-manager=hpa-handover -f -`"
+            )
+        }
+        _ if sets_it => "remove spec.replicas from the manifest".to_owned(),
+        "helm" | "helm-controller" => format!("set the chart's replica value to {live} for this upgrade"),
+        _ => "have the writer leave spec.replicas as it finds it".to_owned(),
+    }
+}

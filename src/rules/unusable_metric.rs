@@ -1,0 +1,78 @@
+use super::{Fault, Field, Level, POD_EVIDENCE, Rule, Settings};
+use crate::model::{Health, Hpa, Measure, Metric, MetricsApi, PodSpec, Quantity, Resource};
+use crate::snapshot::{Origin, Snapshot};
+
+pub const RULE: Rule = Rule {
+    id: "unusable-metric",
+    level: Level::Deny,
+    rests_on: POD_EVIDENCE,
+    summary: "A metric can never give a usable value",
+    about: "
+        The API server accepts each of these:
+
+        - a resource other than `cpu` or `memory`, such as `CPU` or `nvidia.com/gpu`. The resource metrics API reports no other;
+        - a memory target under 1Mi, such as `500m`, which is half a byte. The HPA goes to `maxReplicas` and stays there;
+        - a ContainerResource metric for a container that the running pods lack. With no pods yet it only warns, since the
+          container may be injected;
+        - a malformed metric selector, which fails at every sync.",
+    fix: "
+        Correct the name, the unit or the selector. For a GPU or another resource, use a Pods or External metric from an adapter.",
+    broken: example!("unusable-metric/broken"),
+    fixed: example!("unusable-metric/fixed"),
+    check,
+};
+
+fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
+    let faults =
+        snapshot.metrics().flat_map(|(hpa, metric)| [malformed(hpa, metric), absent_container(snapshot, hpa, metric)]);
+    faults.flatten().collect()
+}
+
+fn malformed(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
+    let (id, name) = (&hpa.meta.id, &metric.name);
+    let (problem, fix) = match (metric.resource(), metric.measure) {
+        (None, _) if metric.source.api() == MetricsApi::Resource => (
+            format!("{id} follows the resource {name:?}, but only cpu and memory are reported"),
+            match Resource::named(&name.to_lowercase()) {
+                Some(resource) => format!("set name: {resource}"),
+                None => "use cpu or memory, or a Pods or External metric".to_owned(),
+            },
+        ),
+        (Some(Resource::Memory), Some(Measure::AverageValue(amount))) if amount < Quantity::MEBI => (
+            format!(
+                "{id} aims at {} bytes of memory a pod (averageValue: {amount}), so it stays at maxReplicas",
+                amount.millis() as f64 / 1000.0
+            ),
+            "give the amount in Mi or Gi".to_owned(),
+        ),
+        _ => {
+            let error = metric.selector.as_ref()?.validate().err()?;
+            (
+                format!("the selector of metric {name} in {id} is malformed: {error}"),
+                "correct metric.selector".to_owned(),
+            )
+        }
+    };
+    Some(Fault::new(&hpa.meta, Field::Metric(metric.index), problem, fix).about(metric.container.as_deref(), name))
+}
+
+fn absent_container(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
+    let wanted = metric.container.as_ref()?;
+    let workload = snapshot.autoscaled()?;
+    let pods = snapshot.pods();
+    let spec = pods.spec()?;
+    let has = |spec: &PodSpec| spec.running().any(|container| metric.counts(container));
+    let working = snapshot.view.origin == Origin::Index && hpa.health == Health::Working;
+    if working || has(spec) || pods.current.iter().any(|pod| has(&pod.spec)) {
+        return None;
+    }
+    let observed = !pods.current.is_empty();
+    let names: Vec<&str> = spec.running().take(5).map(|container| container.name.as_str()).collect();
+    let lack = if observed { "lack" } else { "will lack unless it is injected" };
+    let problem = format!("{} follows container {wanted}, which the pods of {} {lack}", hpa.meta.id, snapshot.target);
+    let fault =
+        Fault::new(&hpa.meta, Field::Metric(metric.index), problem, format!("name one of: {}", names.join(", ")))
+            .with(&workload.meta, Field::Template)
+            .about(Some(wanted), &metric.name);
+    Some(Fault { observed, ..fault.advisory_if(!observed) })
+}

@@ -1,0 +1,45 @@
+use super::{Fault, Field, Level, Rule, Settings};
+use crate::model::{Kind, Kinds, Vpa};
+use crate::snapshot::Snapshot;
+
+pub const RULE: Rule = Rule {
+    id: "vpa-conflict",
+    level: Level::Warn,
+    rests_on: Kinds::of(&[Kind::Hpa, Kind::Vpa]),
+    summary: "A VPA resizes the request by which the HPA measures utilization",
+    about: "
+        A VerticalPodAutoscaler moves requests toward usage, and an HPA divides usage by requests. On one resource each
+        undoes the other: under load the VPA raises the request, utilization falls, and the HPA removes pods. Neither
+        reports an error. A VPA without `updateMode` is on.",
+    fix: "
+        Let the VPA control only the other resource with `controlledResources`, set its `updateMode` to `\"Off\"` to keep just
+        the recommendations, or give the HPA an `averageValue` target.",
+    broken: example!("vpa-conflict/broken"),
+    fixed: example!("vpa-conflict/fixed"),
+    check,
+};
+
+fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
+    let vpas = snapshot.view.referrers::<Vpa>(snapshot.target);
+    if vpas.is_empty() {
+        return Vec::new();
+    }
+    let metrics = snapshot.hpas.iter().flat_map(|hpa| hpa.utilization_metrics().map(move |metric| (hpa, metric)));
+    let faults = metrics.filter_map(|(hpa, (metric, resource, _))| {
+        let vpa = match snapshot.pods().spec() {
+            Some(spec) => spec.running().filter(|c| metric.counts(c)).find_map(|c| snapshot.vpa_for(c, resource))?,
+            None => vpas.iter().find(|vpa| vpa.controls(metric.container.as_deref().unwrap_or("*"), resource))?,
+        };
+        let problem = format!(
+            "{} resizes the {resource} requests of {}, by which {} measures utilization",
+            vpa.meta.id, snapshot.target, hpa.meta.id
+        );
+        let fix = format!("leave {resource} out of the VPA's controlledResources");
+        let fault = Fault::new(&hpa.meta, Field::Metric(metric.index), problem, fix)
+            .or("set its updateMode to \"Off\"")
+            .with(&vpa.meta, Field::Path(&["spec", "targetRef"]))
+            .about(metric.container.as_deref(), resource.as_str());
+        Some(snapshot.workload.found().iter().fold(fault, |fault, workload| fault.with(&workload.meta, Field::Name)))
+    });
+    faults.collect()
+}

@@ -1,0 +1,135 @@
+//! What is installed in the cluster as a whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::ApiService;
+use crate::model::{CustomKind, Facts, GroupKind, Kind, Kinds, MetricsApi, Name, Object, ObjectRef};
+
+#[derive(Clone, Debug)]
+pub struct Environment {
+    /// The 34 of Kubernetes 1.34. `None` is taken for a current release.
+    pub minor_version: Option<u32>,
+    /// The resource metrics API answers, but with no pods, though pods have long been running.
+    pub scrapes_nothing: bool,
+    /// The kinds of which every object is here.
+    pub covers: Kinds,
+    /// Kinds that discovery was asked about and did not know.
+    pub not_served: BTreeSet<GroupKind>,
+    pub linkerd_namespace: Name,
+    pub istio_namespace: Name,
+    /// By kind, then by namespace and name.
+    objects: BTreeMap<Kind, BTreeMap<(Name, Name), Object>>,
+}
+
+pub enum KindStatus<'a> {
+    Served(&'a CustomKind),
+    NotServed,
+    Unknown,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum MetricsStatus<'a> {
+    /// Or not known to be otherwise.
+    Working,
+    NotRegistered,
+    Unavailable(&'a ApiService),
+    ScrapesNothing,
+}
+
+impl Environment {
+    /// The kinds that belong here and not in a namespace's inventory.
+    pub const KINDS: Kinds = Kinds::of(&[
+        Kind::ApiService,
+        Kind::IngressClass,
+        Kind::PodWebhooks,
+        Kind::ConfigMap,
+        Kind::Collector,
+        Kind::Crd,
+    ]);
+
+    pub fn new(linkerd_namespace: Name, istio_namespace: Name) -> Self {
+        Self {
+            minor_version: None,
+            scrapes_nothing: false,
+            covers: Kinds::NONE,
+            not_served: BTreeSet::new(),
+            linkerd_namespace,
+            istio_namespace,
+            objects: BTreeMap::new(),
+        }
+    }
+
+    pub fn insert(&mut self, object: Object) {
+        let meta = object.meta();
+        let key = (meta.namespace.clone(), meta.id.name.clone());
+        self.objects.entry(meta.id.kind).or_default().insert(key, object);
+    }
+
+    pub fn retain(&mut self, kind: Kind, keep: impl Fn(&Name, &Name) -> bool) {
+        self.objects.entry(kind).or_default().retain(|(namespace, name), _| keep(namespace, name));
+    }
+
+    /// Stores what a read of one object found, or forgets the object if it found nothing.
+    pub fn set(&mut self, namespace: &Name, id: &ObjectRef, found: Option<Object>) {
+        self.objects.entry(id.kind).or_default().remove(&(namespace.clone(), id.name.clone()));
+        found.into_iter().for_each(|object| self.insert(object));
+    }
+
+    /// Takes `objects` for all that there is of `kind`.
+    pub fn replace(&mut self, kind: Kind, objects: impl IntoIterator<Item = Object>) {
+        self.objects.remove(&kind);
+        objects.into_iter().for_each(|object| self.insert(object));
+        self.covers.insert(kind);
+    }
+
+    pub fn get<T: Facts>(&self, kind: Kind, namespace: &str, name: &str) -> Option<&T> {
+        self.objects.get(&kind)?.get(&(namespace.into(), name.into()))?.get()
+    }
+
+    pub fn all<'a, T: Facts + 'a>(&'a self, kind: Kind) -> impl Iterator<Item = &'a T> {
+        self.objects.get(&kind).into_iter().flat_map(BTreeMap::values).filter_map(T::of)
+    }
+
+    /// Before 1.34 the HPA controller reads only the containers' requests.
+    pub fn honours_pod_level_requests(&self) -> bool {
+        self.minor_version.is_none_or(|minor| minor >= 34)
+    }
+
+    /// False only when an optional kind is known not to be installed.
+    pub fn may_serve(&self, kind: Kind) -> bool {
+        let info = kind.info();
+        !kind.is_optional()
+            || !self.covers.contains(Kind::ApiService)
+            || self.get::<ApiService>(Kind::ApiService, "", &format!("{}.{}", info.version, info.group)).is_some()
+    }
+
+    pub fn kind_status(&self, kind: &GroupKind) -> KindStatus<'_> {
+        match self.all::<CustomKind>(Kind::Crd).find(|custom| custom.served == *kind) {
+            Some(custom) => KindStatus::Served(custom),
+            None if self.not_served.contains(kind) => KindStatus::NotServed,
+            None => KindStatus::Unknown,
+        }
+    }
+
+    /// Whether the controller can scale what this refers to, now or once its CRD is installed.
+    pub fn resolves(&self, target: &ObjectRef) -> bool {
+        match target.other.as_deref().map(|kind| (kind, self.kind_status(kind))) {
+            None => target.kind.is_scalable(),
+            Some((_, KindStatus::Served(custom))) => custom.scalable && target.spells(&custom.served.kind),
+            Some((kind, _)) => !kind.is_beyond_crds(),
+        }
+    }
+
+    pub fn metrics_status(&self, api: MetricsApi) -> MetricsStatus<'_> {
+        if !self.covers.contains(Kind::ApiService) {
+            return MetricsStatus::Working;
+        }
+        let versions = self.all::<ApiService>(Kind::ApiService).filter(|service| service.group == api.group());
+        match versions.min_by_key(|service| service.outage.is_some()) {
+            None => MetricsStatus::NotRegistered,
+            Some(service) if service.outage.is_some() => MetricsStatus::Unavailable(service),
+            Some(_) if api == MetricsApi::Resource && self.scrapes_nothing => MetricsStatus::ScrapesNothing,
+            Some(_) => MetricsStatus::Working,
+        }
+    }
+}

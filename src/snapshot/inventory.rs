@@ -1,0 +1,209 @@
+//! The objects of one namespace, indexed so that finding a neighbour costs the same at any size.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+
+use crate::model::{Kind, Labels, Object, ObjectRef, Selector};
+
+/// Look-ups return candidates. The caller tests each, so a hash collision costs only time.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    objects: HashMap<ObjectRef, Object>,
+    buckets: HashMap<Key, Bucket>,
+}
+
+/// The hash of a [`Facet`].
+type Key = u64;
+
+/// The ways in which one object is found from another.
+#[derive(Hash)]
+enum Facet<'a> {
+    /// Names this object: an HPA's or VPA's target, a route's Service, a Rollout's template.
+    RefersTo(&'a ObjectRef),
+    /// Is, or makes, pods with this label.
+    Labelled(&'a str, &'a str),
+    /// Selects only pods with this label.
+    Requires(&'a str, &'a str),
+    /// Has a selector that requires no one label.
+    SelectsLoosely,
+    /// Applies to every pod in the namespace.
+    Ambient(Kind),
+}
+
+impl Facet<'_> {
+    fn key(self) -> Key {
+        FixedState::default().hash_one(self)
+    }
+}
+
+/// Most facets belong to one object, which then needs no allocation.
+type Bucket = smallvec::SmallVec<[Object; 1]>;
+
+impl Inventory {
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty()
+    }
+
+    pub fn get(&self, id: &ObjectRef) -> Option<&Object> {
+        self.objects.get(id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values()
+    }
+
+    pub fn insert(&mut self, object: Object) {
+        if self.get(object.id()) == Some(&object) {
+            return;
+        }
+        self.remove(object.id());
+        // One required label is enough to find a selector by. The rarest keeps look-ups short.
+        let rarest = selector_keys(&object).into_iter().min_by_key(|key| self.bucket(*key).len());
+        for key in plain_keys(&object).into_iter().chain(rarest) {
+            self.buckets.entry(key).or_default().push(object.clone());
+        }
+        self.objects.insert(object.id().clone(), object);
+    }
+
+    pub fn remove(&mut self, id: &ObjectRef) {
+        let Some(object) = self.objects.remove(id) else { return };
+        for key in plain_keys(&object).into_iter().chain(selector_keys(&object)) {
+            let Some(bucket) = self.buckets.get_mut(&key) else { continue };
+            bucket.retain(|candidate| !std::ptr::eq(candidate.meta(), object.meta()));
+            if bucket.is_empty() {
+                self.buckets.remove(&key);
+            }
+        }
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&ObjectRef) -> bool) {
+        let dropped: Vec<ObjectRef> = self.objects.keys().filter(|id| !keep(id)).cloned().collect();
+        dropped.iter().for_each(|id| self.remove(id));
+    }
+
+    pub(super) fn referring_to(&self, id: &ObjectRef) -> &[Object] {
+        self.bucket(Facet::RefersTo(id).key())
+    }
+
+    pub(super) fn ambient(&self, kind: Kind) -> &[Object] {
+        self.bucket(Facet::Ambient(kind).key())
+    }
+
+    pub(super) fn selecting<'s>(&'s self, labels: &Labels) -> impl Iterator<Item = &'s Object> {
+        let facets = labels.iter().map(|(key, value)| Facet::Requires(key, value)).chain([Facet::SelectsLoosely]);
+        facets.flat_map(|facet| self.bucket(facet.key()))
+    }
+
+    pub(super) fn labelled_for<'s>(&'s self, selector: &Selector) -> impl Iterator<Item = &'s Object> + use<'s> {
+        let buckets = selector.required().map(|(key, value)| self.bucket(Facet::Labelled(key, value).key()));
+        let smallest = buckets.min_by_key(|bucket| bucket.len());
+        smallest.into_iter().flatten().chain(smallest.is_none().then(|| self.iter()).into_iter().flatten())
+    }
+
+    fn bucket(&self, key: Key) -> &[Object] {
+        self.buckets.get(&key).map_or(&[], |bucket| bucket)
+    }
+}
+
+impl FromIterator<Object> for Inventory {
+    fn from_iter<I: IntoIterator<Item = Object>>(objects: I) -> Self {
+        let mut inventory = Self::default();
+        inventory.extend(objects);
+        inventory
+    }
+}
+
+impl Extend<Object> for Inventory {
+    fn extend<I: IntoIterator<Item = Object>>(&mut self, objects: I) {
+        objects.into_iter().for_each(|object| self.insert(object));
+    }
+}
+
+fn plain_keys(object: &Object) -> Vec<Key> {
+    let labels = pod_labels(object).into_iter().flat_map(Labels::iter);
+    let mut keys: Vec<Key> = labels.map(|(key, value)| Facet::Labelled(key, value).key()).collect();
+    keys.extend(references(object).iter().map(|id| Facet::RefersTo(id).key()));
+    if matches!(object, Object::LimitRange(_) | Object::Quota(_)) {
+        keys.push(Facet::Ambient(object.id().kind).key());
+    }
+    keys
+}
+
+/// The keys of which one holds this object's selector.
+fn selector_keys(object: &Object) -> Vec<Key> {
+    let Some(selector) = selector(object) else { return Vec::new() };
+    let keys: Vec<Key> = selector.required().map(|(key, value)| Facet::Requires(key, value).key()).collect();
+    if keys.is_empty() { vec![Facet::SelectsLoosely.key()] } else { keys }
+}
+
+pub(super) fn references(object: &Object) -> Vec<ObjectRef> {
+    match object {
+        Object::Hpa(hpa) => vec![hpa.target.clone()],
+        Object::Vpa(vpa) => vec![vpa.target.clone()],
+        Object::Route(route) => route.services().collect(),
+        Object::Workload(workload) => workload.template_from.as_deref().cloned().into_iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub(super) fn pod_labels(object: &Object) -> Option<&Labels> {
+    match object {
+        Object::Workload(workload) => workload.template.as_ref().map(|template| &template.labels),
+        Object::Pod(pod) => Some(&pod.labels),
+        _ => None,
+    }
+}
+
+pub(super) fn selector(object: &Object) -> Option<&Selector> {
+    match object {
+        Object::Workload(workload) => workload.selector.as_ref(),
+        Object::Service(service) => service.selector.as_ref(),
+        Object::Budget(budget) => budget.selector.as_ref(),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    fn deployment(name: u8, labels: &std::collections::BTreeMap<String, String>) -> Object {
+        let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+        Object::decode(Kind::Deployment, &json!({"metadata": {"name": name.to_string()}, "spec": spec}).to_string())
+            .unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn look_ups_find_what_a_scan_finds_and_removal_leaves_nothing(
+            steps in prop::collection::vec((0..6_u8, prop::option::of(prop::collection::btree_map("[abc]", "[xy]", 1..3))), 1..30),
+        ) {
+            let mut inventory = Inventory::default();
+            for (name, labels) in &steps {
+                match labels {
+                    Some(labels) => inventory.insert(deployment(*name, labels)),
+                    None => inventory.remove(&ObjectRef::new(Kind::Deployment, name.to_string())),
+                }
+            }
+            for a in inventory.iter() {
+                for b in inventory.iter().filter(|b| selector(a).unwrap().matches(pod_labels(b).unwrap())) {
+                    prop_assert_eq!(inventory.labelled_for(selector(a).unwrap()).filter(|found| *found == b).count(), 1);
+                    prop_assert_eq!(inventory.selecting(pod_labels(b).unwrap()).filter(|found| *found == a).count(), 1);
+                }
+            }
+            inventory.retain(|_| false);
+            prop_assert!(inventory.buckets.is_empty());
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What a rule sees: one workload's neighbourhood, whether it came from the index, live reads or files.
+
+mod affinity;
+mod environment;
+mod injectors;
+mod inventory;
+mod pods;
+mod view;
+
+use std::cell::OnceCell;
+
+pub use affinity::{Affinity, through as affinities_through};
+pub use environment::{Environment, KindStatus, MetricsStatus};
+pub use injectors::{ConfigSource, Doubt, INJECTORS, Injector};
+pub use inventory::Inventory;
+pub use pods::Pods;
+pub use view::{Layer, Origin, Presence, View};
+
+use crate::model::{
+    Container, Hpa, Kind, Labels, Meta, Metric, ObjectRef, PodSpec, PodTemplate, Resource, Role, Vpa, Workload,
+};
+
+pub struct Snapshot<'a> {
+    pub view: &'a View<'a>,
+    pub target: &'a ObjectRef,
+    pub workload: Presence<&'a Workload>,
+    /// Every HPA that names the target, by name.
+    pub claimants: Vec<&'a Hpa>,
+    /// Those of them that the controller can resolve.
+    pub hpas: Vec<&'a Hpa>,
+    /// The update under review, when it is of this workload.
+    pub update: Option<&'a Update<'a>>,
+    pods: OnceCell<Pods<'a>>,
+    affinities: OnceCell<Vec<Affinity<'a>>>,
+}
+
+/// An update of a workload's own object, as opposed to one through `/scale`.
+pub struct Update<'a> {
+    pub stored: &'a Workload,
+    /// Whether anything in the pod template changes, the image included.
+    pub changes_template: bool,
+    pub writer: &'a Writer,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Writer {
+    pub user: String,
+    /// Chosen by the client: good for advice, not for trust.
+    pub manager: Option<String>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub fn new(view: &'a View<'a>, target: &'a ObjectRef, update: Option<&'a Update<'a>>) -> Self {
+        let claimants: Vec<&Hpa> = view.referrers(target);
+        Self {
+            view,
+            target,
+            workload: view.get(target),
+            hpas: claimants.iter().copied().filter(|hpa| view.environment.resolves(&hpa.target)).collect(),
+            claimants,
+            update: update.filter(|update| update.stored.meta.id == *target),
+            pods: OnceCell::new(),
+            affinities: OnceCell::new(),
+        }
+    }
+
+    /// The workload, when there is one and an HPA scales it.
+    pub fn autoscaled(&self) -> Option<&'a Workload> {
+        self.workload.found().filter(|_| !self.hpas.is_empty())
+    }
+
+    /// The pod template, with the object that holds it.
+    pub fn template(&self) -> Option<(&'a Meta, &'a PodTemplate)> {
+        self.view.template_of(self.workload.found()?)
+    }
+
+    /// From the template, or else from the newest pod.
+    pub fn pod_labels(&self) -> Option<&'a Labels> {
+        let declared = self.template().map(|(_, template)| &template.labels);
+        declared.or_else(|| self.pods().current.first().map(|pod| &pod.labels))
+    }
+
+    /// Every metric of every HPA that names the target.
+    pub fn metrics(&self) -> impl Iterator<Item = (&'a Hpa, &'a Metric)> {
+        self.claimants.iter().flat_map(|hpa| hpa.metrics.iter().map(move |metric| (*hpa, metric)))
+    }
+
+    /// Whether the controller divides by the pod's requests as a whole, and not by its containers'.
+    pub fn uses_pod_level(&self, spec: &PodSpec, metric: &Metric) -> bool {
+        spec.pod_level.is_some() && metric.container.is_none() && self.view.environment.honours_pod_level_requests()
+    }
+
+    pub fn pods(&self) -> &Pods<'a> {
+        self.pods.get_or_init(|| Pods::of(self))
+    }
+
+    /// Everything that ties clients to this workload's pods.
+    pub fn affinities(&self) -> &[Affinity<'a>] {
+        self.affinities.get_or_init(|| affinity::of(self))
+    }
+
+    /// The VPA that sets this container's request, if any.
+    pub fn vpa_for(&self, container: &Container, resource: Resource) -> Option<&'a Vpa> {
+        // A VPA leaves init containers alone, native sidecars included.
+        let vpas = self.view.referrers::<Vpa>(self.target).into_iter();
+        vpas.filter(|_| container.role == Role::App).find(|vpa| vpa.controls(&container.name, resource))
+    }
+
+    /// The other workloads whose pods this workload's selector matches.
+    pub fn captured(&self) -> Vec<&'a Workload> {
+        let Some(workload) = self.workload.found() else { return Vec::new() };
+        let Some(selector) = self.view.selector_of(workload) else { return Vec::new() };
+        let mut others = self.view.making_pods_for(selector);
+        others.retain(|other| {
+            // A ReplicaSet or Job with a controller is part of that controller.
+            let part = matches!(other.meta.id.kind, Kind::ReplicaSet | Kind::Job) && other.meta.owner.is_some();
+            other.meta.id != *self.target && workload.meta.owner.as_deref() != Some(&other.meta.id) && !part
+        });
+        others
+    }
+}

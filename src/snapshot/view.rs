@@ -1,0 +1,177 @@
+//! A namespace as a stack of inventories: the written object over live reads over the index.
+
+use std::collections::BTreeSet;
+
+use super::Environment;
+use super::inventory::{self, Inventory};
+use crate::model::{
+    Facts, Hpa, Kind, Kinds, Labels, Meta, Namespace, Object, ObjectRef, PodTemplate, Selector, Service, Workload,
+};
+
+#[derive(Clone, Copy)]
+pub struct Layer<'a> {
+    pub inventory: &'a Inventory,
+    /// The kinds of which this layer holds every object that matters, and so hides those below.
+    pub covers: Kinds,
+    /// Objects known not to exist.
+    pub absent: &'a [ObjectRef],
+}
+
+impl<'a> Layer<'a> {
+    pub fn new(inventory: &'a Inventory, covers: Kinds) -> Self {
+        Self { inventory, covers, absent: &[] }
+    }
+
+    fn rules_out(&self, id: &ObjectRef) -> bool {
+        self.covers.contains(id.kind) || self.absent.contains(id)
+    }
+}
+
+/// How far the evidence reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The watch index alone, which holds no pods.
+    Index,
+    Cluster,
+    Files,
+}
+
+pub enum Presence<T> {
+    Found(T),
+    Absent,
+    /// Nobody looked.
+    Unknown,
+}
+
+impl<T: Copy> Presence<T> {
+    pub fn found(&self) -> Option<T> {
+        if let Presence::Found(found) = self { Some(*found) } else { None }
+    }
+}
+
+/// Every query answers in order of kind and name, so findings have a stable order.
+#[derive(Clone)]
+pub struct View<'a> {
+    /// The top one first.
+    pub layers: Vec<Layer<'a>>,
+    pub namespace: &'a Namespace,
+    pub environment: &'a Environment,
+    pub origin: Origin,
+}
+
+impl<'a> View<'a> {
+    pub fn under(&self, top: Layer<'a>) -> View<'a> {
+        View { layers: [top].into_iter().chain(self.layers.iter().copied()).collect(), ..*self }
+    }
+
+    pub fn object(&self, id: &ObjectRef) -> Presence<&'a Object> {
+        for layer in &self.layers {
+            match layer.inventory.get(id) {
+                Some(object) => return Presence::Found(object),
+                None if layer.rules_out(id) => return Presence::Absent,
+                None => {}
+            }
+        }
+        Presence::Unknown
+    }
+
+    pub fn get<T: Facts>(&self, id: &ObjectRef) -> Presence<&'a T> {
+        match self.object(id) {
+            Presence::Found(object) => object.get().map_or(Presence::Unknown, Presence::Found),
+            Presence::Absent => Presence::Absent,
+            Presence::Unknown => Presence::Unknown,
+        }
+    }
+
+    /// A scan of the whole namespace: not for the hot path.
+    pub fn all<T: Facts>(&self) -> Vec<&'a T> {
+        self.query(Inventory::iter, |_| true)
+    }
+
+    /// The LimitRanges or the ResourceQuotas.
+    pub fn ambient<T: Facts>(&self, kind: Kind) -> Vec<&'a T> {
+        self.query(|inventory| inventory.ambient(kind), |_| true)
+    }
+
+    pub fn referrers<T: Facts>(&self, id: &ObjectRef) -> Vec<&'a T> {
+        self.query(|inventory| inventory.referring_to(id), |object| inventory::references(object).contains(id))
+    }
+
+    /// The Services, budgets or workloads whose selector matches these pod labels.
+    pub fn selecting<T: Facts>(&self, labels: &Labels) -> Vec<&'a T> {
+        let selects = |object: &Object| inventory::selector(object).is_some_and(|selector| selector.matches(labels));
+        self.query(|inventory| inventory.selecting(labels), selects)
+    }
+
+    /// The pods that a selector matches, or the workloads whose own template it matches.
+    pub fn selected<T: Facts>(&self, selector: &Selector) -> Vec<&'a T> {
+        let matches = |object: &Object| inventory::pod_labels(object).is_some_and(|labels| selector.matches(labels));
+        self.query(|inventory| inventory.labelled_for(selector), matches)
+    }
+
+    /// The workloads that make pods which a selector matches, from their own template or a borrowed one.
+    pub fn making_pods_for(&self, selector: &Selector) -> Vec<&'a Workload> {
+        let mut makers: Vec<&Workload> = self.selected(selector);
+        let borrowers: Vec<&Workload> = makers.iter().flat_map(|lender| self.referrers(&lender.meta.id)).collect();
+        makers.extend(borrowers);
+        makers
+    }
+
+    pub fn template_of(&self, workload: &'a Workload) -> Option<(&'a Meta, &'a PodTemplate)> {
+        let holder = match &workload.template_from {
+            Some(lender) => self.get::<Workload>(lender).found()?,
+            None => workload,
+        };
+        Some((&holder.meta, holder.template.as_ref()?))
+    }
+
+    /// A Rollout with no selector of its own takes that of the workload whose template it borrows.
+    pub fn selector_of(&self, workload: &'a Workload) -> Option<&'a Selector> {
+        let borrowed = || self.get::<Workload>(workload.template_from.as_ref()?).found()?.selector.as_ref();
+        workload.selector.as_ref().or_else(borrowed)
+    }
+
+    /// The targets in whose neighbourhood `object` lies.
+    pub fn targets_near(&self, object: &'a Object) -> BTreeSet<&'a ObjectRef> {
+        let behind = |service: &'a Service| {
+            service.selector.iter().flat_map(|selector| self.making_pods_for(selector)).collect::<Vec<_>>()
+        };
+        let others: Vec<&Workload> = match object {
+            Object::Hpa(hpa) => return [&hpa.target].into(),
+            Object::Workload(workload) => {
+                let selecting = workload.template.iter().flat_map(|template| self.selecting(&template.labels));
+                selecting.chain(self.referrers(&workload.meta.id)).collect()
+            }
+            Object::Service(service) => behind(service),
+            Object::Route(route) => route.services().filter_map(|id| self.get(&id).found()).flat_map(behind).collect(),
+            _ => Vec::new(),
+        };
+        let autoscaled =
+            others.into_iter().map(|other| &other.meta.id).filter(|id| !self.referrers::<Hpa>(id).is_empty());
+        autoscaled.chain(matches!(object, Object::Workload(_)).then(|| object.id())).collect()
+    }
+
+    /// Every target that a rule could have something to say about.
+    pub fn targets(&self) -> BTreeSet<&'a ObjectRef> {
+        let workloads = self.all::<Workload>().into_iter().map(|workload| &workload.meta.id);
+        let judged = workloads.filter(|id| matches!(id.kind, Kind::Deployment | Kind::StatefulSet));
+        judged.chain(self.all::<Hpa>().into_iter().map(|hpa| &hpa.target)).collect()
+    }
+
+    fn query<T: Facts, I: IntoIterator<Item = &'a Object>>(
+        &self,
+        candidates: impl Fn(&'a Inventory) -> I,
+        wanted: impl Fn(&Object) -> bool,
+    ) -> Vec<&'a T> {
+        let mut found = Vec::new();
+        for (depth, layer) in self.layers.iter().enumerate() {
+            let hidden = |id: &ObjectRef| {
+                self.layers.iter().take(depth).any(|above| above.rules_out(id) || above.inventory.get(id).is_some())
+            };
+            let candidates = candidates(layer.inventory).into_iter().filter(|object| T::of(object).is_some());
+            found.extend(candidates.filter(|object| wanted(object) && !hidden(object.id())));
+        }
+        found.sort_unstable_by_key(|object| object.id());
+        found.into_iter().filter_map(T::of).collect()
+    }
+}
