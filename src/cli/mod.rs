@@ -1,0 +1,60 @@
+//! The command line: one file a command.
+
+mod logging;
+mod rule_options;
+mod rules;
+mod serve;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Stops broken autoscaling before it is stored.
+#[derive(Parser)]
+#[command(name = "hpa-guard", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the admission webhook
+    Serve(Box<serve::Serve>),
+    /// List the rules, or explain one
+    Rules(rules::Rules),
+}
+
+/// The exit code of a command that could not run. Clap uses it for a wrong command line too.
+const COULD_NOT_RUN: u8 = 2;
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    crate::tls::provider().install_default().ok();
+    let outcome = match cli.command {
+        Command::Serve(serve) => block_on(serve.run()),
+        Command::Rules(rules) => rules.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", crate::text::printable(&format!("{error:#}")));
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+/// Unlike `print!`, this does not panic when the reader is `head`.
+fn print(text: &str) -> std::io::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    // A node's every core would each get a thread, and its memory, for no gain.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_background();
+    outcome
+}

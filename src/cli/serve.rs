@@ -1,0 +1,165 @@
+//! `hpa-guard serve`: starts the watches and the two servers, and stops them in order.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::logging::Logging;
+use super::rule_options::RuleOptions;
+use crate::cluster::{self, Api, Claims, Events, Index, Purpose};
+use crate::metrics::Metrics;
+use crate::model::Name;
+use crate::policy::Policy;
+use crate::tls::{CertificateFiles, Serving};
+use crate::webhook::{self, Guard, Readiness, Stop};
+
+/// No review takes longer.
+const DRAIN: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Where to serve the webhook, by HTTPS
+    #[arg(long, env = "HPA_GUARD_LISTEN", default_value = "0.0.0.0:10250", value_name = "ADDR", value_parser = address)]
+    listen: SocketAddr,
+
+    /// Where to serve /healthz, /readyz and /metrics, by HTTP
+    #[arg(long, env = "HPA_GUARD_ADMIN_LISTEN", default_value = "0.0.0.0:8080", value_name = "ADDR", value_parser = address)]
+    admin_listen: SocketAddr,
+
+    /// The guard's own namespace. It keeps its Leases there, and never judges it
+    #[arg(long, env = "HPA_GUARD_NAMESPACE")]
+    namespace: Name,
+
+    /// Field managers that dry-run a whole set first. They get cross-object denials as warnings on a dry run
+    #[arg(long, env = "HPA_GUARD_DRY_RUN_MANAGERS", value_name = "NAMES", value_delimiter = ',')]
+    #[arg(default_value = "kustomize-controller,argocd-controller")]
+    dry_run_managers: Vec<String>,
+
+    /// How long to keep serving after SIGTERM, while the Service stops routing here
+    #[arg(long, env = "HPA_GUARD_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION", value_parser = duration)]
+    shutdown_delay: Duration,
+
+    /// The serving certificate and its chain, in PEM. Reloaded when it changes
+    #[arg(long, env = "HPA_GUARD_TLS_CERT", value_name = "FILE")]
+    tls_cert: PathBuf,
+
+    /// Its private key, in PEM
+    #[arg(long, env = "HPA_GUARD_TLS_KEY", value_name = "FILE")]
+    tls_key: PathBuf,
+
+    #[command(flatten)]
+    rules: RuleOptions,
+
+    #[command(flatten)]
+    logging: Logging,
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<ExitCode> {
+        self.logging.start();
+        let terminated = termination()?;
+        let metrics = Arc::new(Metrics::new()?);
+        let serving = Serving::new(&metrics);
+        let files = CertificateFiles { certificate: self.tls_cert.clone(), key: self.tls_key.clone() };
+        files.load(&serving).await?;
+        let client = cluster::connect().await.context("cannot find credentials, in-cluster or through KUBECONFIG")?;
+        let (listener, admin_listener) = (bind(self.listen).await?, bind(self.admin_listen).await?);
+
+        let (readiness, stop, mut tasks) = (Readiness::default(), Stop::default(), JoinSet::new());
+        let guard = self.start_guard(&client, &metrics, &readiness, &mut tasks);
+        let acceptor = serving.acceptor()?;
+        tasks.spawn(async move { files.reload_forever(&serving).await });
+        tasks.spawn(webhook::serve_admin(admin_listener, readiness, stop.clone(), metrics.clone()));
+        let server =
+            tokio::spawn(webhook::serve_tls(listener, acceptor, webhook::routes(guard.clone()), stop.clone(), metrics));
+        tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %self.listen, admin = %self.admin_listen, "listening");
+
+        tokio::select! {
+            () = terminated => {}
+            // A restart is better than serving on from an index that nothing keeps current.
+            ended = tasks.join_next() => bail!("a background task ended: {ended:?}"),
+        }
+        tracing::info!(delay = ?self.shutdown_delay, "shutting down");
+        stop.leaving.cancel();
+        sleep(self.shutdown_delay).await;
+        stop.draining.cancel();
+        timeout(DRAIN, server).await.ok();
+        timeout(Duration::from_secs(1), guard.claims.finish()).await.ok();
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn start_guard(
+        &self,
+        client: &kube::Client,
+        metrics: &Arc<Metrics>,
+        readiness: &Readiness,
+        tasks: &mut JoinSet<()>,
+    ) -> Arc<Guard> {
+        let api = |purpose| Api::new(client.clone(), metrics.clone(), purpose);
+        let index = Arc::new(Index::new(self.rules.environment()));
+        for kind in cluster::WATCHED.iter() {
+            let (api, index, settled) = (api(Purpose::Watch), index.clone(), readiness.hold(kind.info().plural));
+            tasks.spawn(async move { cluster::watch_forever(&api, &index, kind, settled).await });
+        }
+
+        let (probe_api, probed, namespace) = (api(Purpose::Probe), index.clone(), self.namespace.clone());
+        let settled = readiness.hold("the first metrics probe");
+        tasks.spawn(async move { cluster::probe_forever(&probe_api, &probed, &namespace, settled).await });
+
+        let claims = Claims::new(client.clone(), &self.namespace, index.clone());
+        let sweeper = claims.clone();
+        tasks.spawn(async move { sweeper.sweep_forever().await });
+
+        let instance = std::env::var("HOSTNAME").unwrap_or_else(|_| "hpa-guard".to_owned());
+        let (events, publish) = Events::new(client.clone(), instance, metrics.clone());
+        tasks.spawn(publish);
+
+        let policy = Policy {
+            dry_run_managers: self.dry_run_managers.clone(),
+            excluded_namespaces: vec![Name::new_static("kube-system"), self.namespace.clone()],
+            ..self.rules.policy()
+        };
+        Arc::new(Guard { policy, api: api(Purpose::Admission), index, claims, events, metrics: metrics.clone() })
+    }
+}
+
+async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Also takes a host name, and the unbracketed IPv6 address that `$(POD_IP):10250` gives.
+fn address(text: &str) -> Result<SocketAddr> {
+    let (host, port) = text.rsplit_once(':').context("write HOST:PORT")?;
+    let host = if host.is_empty() { "0.0.0.0" } else { host.trim_matches(['[', ']']) };
+    let mut addresses =
+        std::net::ToSocketAddrs::to_socket_addrs(&(host, port.parse().context("the port is not a number")?))?;
+    addresses.next().context("the host has no address")
+}
+
+pub(super) fn duration(text: &str) -> Result<Duration> {
+    let signed = if text == "0" { Ok(jiff::SignedDuration::ZERO) } else { text.parse() };
+    let duration = signed.ok().and_then(|signed| Duration::try_from(signed).ok());
+    duration.filter(|duration| duration.as_secs() < u32::MAX.into()).context("write a duration such as 30s, 10m or 24h")
+}
+
+/// Listens from now on, so that a signal during start-up is not lost.
+#[cfg(unix)]
+fn termination() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn termination() -> Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

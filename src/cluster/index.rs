@@ -1,0 +1,165 @@
+//! The facts that the watches keep current, by namespace.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use crate::model::{Hpa, Kind, Kinds, Name, Namespace, Object, ObjectRef};
+use crate::snapshot::{Environment, Inventory, Layer};
+
+pub struct Index {
+    state: RwLock<State>,
+    /// Wakes those who wait for an HPA to be stored.
+    pub(super) hpa_changed: Notify,
+    /// Wakes those who wait for a CRD, a metrics API or an injector.
+    pub(super) installs_changed: tokio::sync::watch::Sender<()>,
+}
+
+struct State {
+    namespaces: HashMap<Name, Arc<Namespace>>,
+    inventories: HashMap<Name, Inventory>,
+    environment: Arc<Environment>,
+    /// Listed in full at least once.
+    synced: Kinds,
+    /// HPAs that were stored and have since been deleted or retargeted, the oldest first.
+    departed: VecDeque<(Instant, Sighting)>,
+}
+
+/// One HPA, by uid, while it had one target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Sighting {
+    uid: Name,
+    target: ObjectRef,
+}
+
+impl Sighting {
+    fn of(hpa: &Hpa) -> Self {
+        Self { uid: hpa.meta.uid.clone(), target: hpa.target.clone() }
+    }
+}
+
+/// Longer than a claim lasts.
+const DEPARTED_FOR: Duration = Duration::from_secs(30);
+
+impl Index {
+    pub fn new(environment: Environment) -> Self {
+        let state = State {
+            namespaces: HashMap::default(),
+            inventories: HashMap::default(),
+            environment: Arc::new(environment),
+            synced: Kinds::NONE,
+            departed: VecDeque::new(),
+        };
+        Self { state: RwLock::new(state), hpa_changed: Notify::new(), installs_changed: Default::default() }
+    }
+
+    pub fn synced(&self) -> Kinds {
+        self.state.read().synced
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
+        self.state.read().namespaces.get(name).cloned()
+    }
+
+    pub fn environment(&self) -> Arc<Environment> {
+        self.state.read().environment.clone()
+    }
+
+    /// Lends out one namespace. The watches wait meanwhile, so `read` must be brief and must not call back.
+    pub fn with_layer<T>(&self, namespace: &str, read: impl FnOnce(Layer) -> T) -> T {
+        let state = self.state.read();
+        match state.inventories.get(namespace) {
+            Some(inventory) => read(Layer::new(inventory, state.synced)),
+            None => read(Layer::new(&Inventory::default(), state.synced)),
+        }
+    }
+
+    /// Whether this very HPA has been stored with this target, even if it is gone again.
+    pub(super) fn has_seen(&self, hpa: &Hpa) -> bool {
+        let (state, wanted) = (self.state.read(), Sighting::of(hpa));
+        state.hpa(&hpa.meta.namespace, &hpa.meta.id).as_ref() == Some(&wanted)
+            || state.departed.iter().any(|(_, departed)| *departed == wanted)
+    }
+
+    pub(super) fn update_environment(&self, update: impl FnOnce(&mut Environment)) {
+        update(Arc::make_mut(&mut self.state.write().environment));
+    }
+
+    pub(super) fn insert(&self, object: Object) {
+        let kind = object.id().kind;
+        let mut state = self.state.write();
+        match object {
+            Object::Namespace(namespace) => drop(state.namespaces.insert(namespace.name().clone(), namespace)),
+            _ if Environment::KINDS.contains(kind) => Arc::make_mut(&mut state.environment).insert(object),
+            _ => {
+                let meta = object.meta();
+                state.note_departure(&meta.namespace, &meta.id, object.get().map(Sighting::of));
+                state.inventories.entry(meta.namespace.clone()).or_default().insert(object);
+            }
+        }
+        drop(state);
+        self.announce(kind);
+    }
+
+    pub(super) fn remove(&self, namespace: &Name, id: &ObjectRef) {
+        let mut state = self.state.write();
+        state.note_departure(namespace, id, None);
+        if id.kind == Kind::Namespace {
+            state.namespaces.remove(&id.name);
+        } else if Environment::KINDS.contains(id.kind) {
+            Arc::make_mut(&mut state.environment).set(namespace, id, None);
+        } else if let Some(inventory) = state.inventories.get_mut(namespace) {
+            inventory.remove(id);
+            if inventory.is_empty() {
+                state.inventories.remove(namespace);
+            }
+        }
+        drop(state);
+        self.announce(id.kind);
+    }
+
+    /// Ends a list: drops what it did not hold. Objects are replaced in place, so a relist needs no second copy.
+    pub(super) fn finish_list(&self, kind: Kind, listed: impl Fn(&Name, &Name) -> bool) {
+        let mut state = self.state.write();
+        if kind == Kind::Namespace {
+            state.namespaces.retain(|name, _| listed(&Name::default(), name));
+        } else if Environment::KINDS.contains(kind) {
+            let environment = Arc::make_mut(&mut state.environment);
+            environment.retain(kind, listed);
+            environment.covers.insert(kind);
+        } else {
+            state.inventories.retain(|namespace, inventory| {
+                inventory.retain(|id| id.kind != kind || listed(namespace, &id.name));
+                !inventory.is_empty()
+            });
+        }
+        state.synced.insert(kind);
+        drop(state);
+        self.announce(kind);
+    }
+
+    fn announce(&self, kind: Kind) {
+        match kind {
+            Kind::Hpa => self.hpa_changed.notify_waiters(),
+            Kind::ApiService | Kind::PodWebhooks => self.installs_changed.send_replace(()),
+            _ => {}
+        }
+    }
+}
+
+impl State {
+    fn hpa(&self, namespace: &Name, id: &ObjectRef) -> Option<Sighting> {
+        self.inventories.get(namespace)?.get(id)?.get().map(Sighting::of)
+    }
+
+    fn note_departure(&mut self, namespace: &Name, id: &ObjectRef, successor: Option<Sighting>) {
+        while self.departed.pop_front_if(|(at, _)| at.elapsed() > DEPARTED_FOR).is_some() {}
+        if let Some(previous) = self.hpa(namespace, id).filter(|previous| successor.as_ref() != Some(previous)) {
+            self.departed.push_back((Instant::now(), previous));
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! hpa-guard is a program, not a library: see its README. This crate only gives the binary its entry point.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod cli;
+mod cluster;
+mod metrics;
+mod model;
+mod policy;
+mod rules;
+mod snapshot;
+#[cfg(test)]
+mod testing;
+mod text;
+mod tls;
+mod webhook;
+
+#[doc(hidden)]
+pub use cli::run;
+
+const USER_AGENT: &str = concat!("hpa-guard/", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,100 @@
+//! Prometheus metrics. Every label takes its values from a fixed set, never from a user's text.
+
+use prometheus::core::Collector;
+use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use crate::rules::RuleId;
+
+pub struct Metrics {
+    registry: Registry,
+    pub reviews: IntCounterVec,
+    pub review_seconds: HistogramVec,
+    pub findings: IntCounterVec,
+    pub exemptions: IntCounterVec,
+    pub incomplete: IntCounterVec,
+    pub refusals: IntCounterVec,
+    pub claims: IntCounterVec,
+    pub preserved: IntCounter,
+    pub api_requests: IntCounterVec,
+    pub undecodable: IntCounterVec,
+    pub watch_contact: IntGaugeVec,
+    pub certificate_expiry: IntGaugeVec,
+    pub events_dropped: IntCounter,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("hpa_guard".to_owned()), None)?;
+        let counters = |name, help, labels| register(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let gauges = |name, help, labels| register(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let counter = |name, help| register(&registry, IntCounter::new(name, help));
+        let latency = HistogramOpts::new("review_duration_seconds", "Time to answer a review, by the evidence used.")
+            .buckets(vec![0.0001, 0.0005, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0]);
+
+        let metrics = Self {
+            reviews: counters("reviews_total", "Admission reviews answered.", &["kind", "verdict"])?,
+            review_seconds: register(&registry, HistogramVec::new(latency, &["evidence"]))?,
+            findings: counters("findings_total", "Findings in admission reviews.", &["rule", "outcome"])?,
+            exemptions: counters("exemptions_total", "Findings lifted by an annotation.", &["rule"])?,
+            incomplete: counters("incomplete_checks_total", "Reviews that lacked some evidence.", &["cause"])?,
+            refusals: counters("refused_requests_total", "Connections and requests turned away.", &["reason"])?,
+            claims: counters("claims_total", "Attempts to claim an HPA's target.", &["outcome"])?,
+            preserved: counter("replicas_preserved_total", "Updates whose replica count was kept.")?,
+            api_requests: counters("api_requests_total", "Reads sent to the API server.", &["purpose"])?,
+            undecodable: counters("undecodable_objects_total", "Stored objects that were passed over.", &["resource"])?,
+            watch_contact: gauges(
+                "watch_last_contact_timestamp_seconds",
+                "When each watch last heard from the API server.",
+                &["resource"],
+            )?,
+            certificate_expiry: gauges(
+                "certificate_expiry_timestamp_seconds",
+                "When the certificates in use expire.",
+                &["certificate"],
+            )?,
+            events_dropped: counter("events_dropped_total", "Events lost to the rate limit or to an error.")?,
+            registry,
+        };
+        metrics.start_at_zero();
+        Ok(metrics)
+    }
+
+    /// `increase()` misses the first step of a series that did not exist before it.
+    fn start_at_zero(&self) {
+        for rule in RuleId::ALL.iter().map(|rule| rule.as_str()) {
+            self.exemptions.with_label_values(&[rule]);
+            for outcome in ["denied", "warned", "audited"] {
+                self.findings.with_label_values(&[rule, outcome]);
+            }
+        }
+        for kind in crate::webhook::JUDGED.iter() {
+            for verdict in ["allowed", "warned", "denied", "skipped"] {
+                self.reviews.with_label_values(&[kind.info().name, verdict]);
+            }
+        }
+        let series: [(&IntCounterVec, &[&str]); 3] = [
+            (&self.incomplete, &["read", "object", "claim"]),
+            (&self.refusals, &["connections", "handshake", "malformed", "too_large", "too_slow", "busy"]),
+            (&self.claims, &["held", "contested", "failed"]),
+        ];
+        for (counters, values) in series {
+            values.iter().for_each(|value| drop(counters.with_label_values(&[value])));
+        }
+        for evidence in ["index", "live"] {
+            self.review_seconds.with_label_values(&[evidence]);
+        }
+    }
+
+    pub fn render(&self) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: prometheus::Result<C>,
+) -> prometheus::Result<C> {
+    let collector = collector?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

@@ -1,0 +1,106 @@
+//! The HTTPS side: routes, the review envelope, and the servers.
+
+mod admin;
+mod body;
+mod preserve;
+mod reply;
+mod review;
+mod server;
+mod validate;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use admin::{Readiness, serve_admin};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+pub use server::{Stop, serve_tls};
+use tokio::time::Instant;
+
+use self::body::{Bodies, Refusal};
+use self::review::Review;
+use crate::cluster::{Api, Claims, Events, Index};
+use crate::metrics::Metrics;
+use crate::model::{Kind, Kinds};
+use crate::policy::Policy;
+
+/// The kinds whose writes are judged.
+pub const JUDGED: Kinds = Kinds::of(&[
+    Kind::Hpa,
+    Kind::Deployment,
+    Kind::StatefulSet,
+    Kind::Rollout,
+    Kind::Service,
+    Kind::Ingress,
+    Kind::HttpRoute,
+]);
+
+/// Everything that answering a review takes.
+pub struct Guard {
+    pub policy: Policy,
+    pub api: Api,
+    pub index: Arc<Index>,
+    pub claims: Claims,
+    pub events: Events,
+    pub metrics: Arc<Metrics>,
+}
+
+#[derive(Clone, Copy)]
+enum Endpoint {
+    Validate,
+    Mutate,
+}
+
+pub fn routes(guard: Arc<Guard>) -> Router {
+    Router::new()
+        .route("/validate", post(|State(state), request| answer(state, request, Endpoint::Validate)))
+        .route("/mutate", post(|State(state), request| answer(state, request, Endpoint::Mutate)))
+        .with_state((guard, Arc::new(Bodies::default())))
+}
+
+async fn answer((guard, bodies): (Arc<Guard>, Arc<Bodies>), request: Request, endpoint: Endpoint) -> Response {
+    let deadline = Instant::now() + budget(request.uri().query());
+    let reply = async {
+        let body = bodies.read(request.into_body(), deadline).await?;
+        let review = Review::parse(&body).map_err(Refusal::Malformed)?;
+        let reply = match endpoint {
+            Endpoint::Validate => guard.validate(&review, deadline).await,
+            Endpoint::Mutate => guard.preserve(&review, deadline).await,
+        };
+        Ok(reply.to_response(&review))
+    };
+    reply.await.unwrap_or_else(|refusal: Refusal| {
+        guard.metrics.refusals.with_label_values(&[refusal.reason()]).inc();
+        refusal.into_response()
+    })
+}
+
+/// How long to work on a review: well inside the `timeout` that the API server sends.
+fn budget(query: Option<&str>) -> Duration {
+    const DEFAULT: Duration = Duration::from_secs(5);
+    const LONGEST: Duration = Duration::from_secs(10);
+    let timeout = query.into_iter().flat_map(|query| query.split('&')).find_map(|pair| pair.strip_prefix("timeout="));
+    let timeout = timeout.and_then(|text| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
+    timeout.filter(|timeout: &Duration| !timeout.is_zero()).unwrap_or(DEFAULT).min(LONGEST) * 7 / 10
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_budget_stays_inside_the_timeout() {
+        for (query, millis) in [
+            (Some("timeout=1s"), 700),
+            (Some("x=1&timeout=500ms"), 350),
+            (Some("timeout=1m0s"), 7000),
+            (Some("timeout=-1s"), 3500),
+            (Some("timeout=soon"), 3500),
+            (None, 3500),
+        ] {
+            assert_eq!(budget(query), Duration::from_millis(millis), "{query:?}");
+        }
+    }
+}
