@@ -12,6 +12,12 @@ pub trait Facts: Sized {
     fn of(object: &Object) -> Option<&Self>;
 }
 
+impl Facts for Object {
+    fn of(object: &Object) -> Option<&Self> {
+        Some(object)
+    }
+}
+
 macro_rules! objects {
     ($($facts:ident,)*) => {
         /// Cheap to clone.
@@ -127,8 +133,10 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
     }
     serde_json::from_str(json).map_err(|error| {
         match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json)) {
-            Err(located) => serde::de::Error::custom(format_args!("{}: {error}", located.path())),
-            Ok(_) => error,
+            Err(located) if error.is_data() && located.path().iter().next().is_some() => {
+                serde::de::Error::custom(format_args!("{}: {error}", located.path()))
+            }
+            _ => error,
         }
     })
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Judged, Levels, Mode, Policy, Softened, is_shielded_by_owner};
-use crate::model::{Kind, Kinds, Meta, Object, Workload, keys};
+use crate::model::{Kind, Kinds, Meta, Object, Workload};
 use crate::rules::{Field, Finding, Identity, Level, RuleId};
 use crate::snapshot::{Inventory, Layer, Update, View, Writer};
 
@@ -62,8 +62,9 @@ impl Policy {
             mode: self.mode(view.namespace),
             findings: Vec::new(),
             exempted: Vec::new(),
-            notices: self.notices(change.object.meta(), view, annotation_errors),
+            notices: Self::namespace_errors(view.namespace, annotation_errors),
         };
+        verdict.notices.extend(self.exemption_errors(change.object.meta()));
         let stored = change.stored.as_ref().and_then(Object::get::<Workload>);
         let update =
             stored.map(|stored| Update { stored, changes_template: change.changes_template, writer: &change.writer });
@@ -134,24 +135,5 @@ impl Policy {
         } else {
             None
         }
-    }
-
-    fn notices(&self, written: &Meta, view: &View, annotation_errors: Vec<String>) -> Vec<String> {
-        let namespace = &view.namespace.meta.id;
-        let label = view.namespace.labels.get(keys::MODE).filter(|label| Mode::named(label).is_none());
-        let mode = label.map(|label| {
-            format!("{} of {namespace} is {label:?}, which acts as warn; use enforce, warn, audit or off", keys::MODE)
-        });
-        let levels = annotation_errors.into_iter().map(|error| format!("{} of {namespace}: {error}", keys::RULES));
-        mode.into_iter().chain(levels).chain(self.exemption_errors(written)).collect()
-    }
-
-    /// What is wrong with an object's `hpa-guard.io/ignore` annotation.
-    pub fn exemption_errors(&self, object: &Meta) -> Vec<String> {
-        let errors = match self.settings.exemptions_forbidden && object.exemption.is_some() {
-            true => vec!["this install forbids exemptions".to_owned()],
-            false => object.ignored().filter_map(|id| Some(id.parse::<RuleId>().err()?.to_string())).collect(),
-        };
-        errors.into_iter().map(|error| format!("{} of {}: {error}", keys::IGNORE, object.id)).collect()
     }
 }

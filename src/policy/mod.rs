@@ -2,6 +2,7 @@
 
 mod admission;
 mod levels;
+mod standing;
 #[cfg(test)]
 mod tests;
 
@@ -10,7 +11,7 @@ use std::collections::BTreeSet;
 pub use admission::{Change, Verdict};
 pub use levels::{Levels, Mode, RuleLevel};
 
-use crate::model::{Meta, Name, Namespace, ObjectRef};
+use crate::model::{Meta, Name, Namespace, ObjectRef, keys};
 use crate::rules::{self, Finding, Level, RuleId, Settings};
 use crate::snapshot::{Snapshot, Update, View};
 
@@ -76,6 +77,26 @@ impl Policy {
     /// The object whose annotation lifts a finding, if any.
     pub fn exempting<'f>(&self, finding: &'f Finding) -> Option<&'f Meta> {
         finding.fault.sites().map(|site| &site.object).find(|object| self.exempts(object, finding.rule))
+    }
+
+    /// What is wrong with a namespace's mode label and its rules annotation.
+    fn namespace_errors(namespace: &Namespace, annotation_errors: Vec<String>) -> Vec<String> {
+        let id = &namespace.meta.id;
+        let label = namespace.labels.get(keys::MODE).filter(|label| Mode::named(label).is_none());
+        let mode = label.map(|label| {
+            format!("{} of {id} is {label:?}, which acts as warn; use enforce, warn, audit or off", keys::MODE)
+        });
+        let levels = annotation_errors.into_iter().map(|error| format!("{} of {id}: {error}", keys::RULES));
+        mode.into_iter().chain(levels).collect()
+    }
+
+    /// What is wrong with an object's `hpa-guard.io/ignore` annotation.
+    fn exemption_errors(&self, object: &Meta) -> Vec<String> {
+        let errors = match self.settings.exemptions_forbidden && object.exemption.is_some() {
+            true => vec!["this install forbids exemptions".to_owned()],
+            false => object.ignored().filter_map(|id| Some(id.parse::<RuleId>().err()?.to_string())).collect(),
+        };
+        errors.into_iter().map(|error| format!("{} of {}: {error}", keys::IGNORE, object.id)).collect()
     }
 
     /// The findings around `targets`, each once, in a stable order.

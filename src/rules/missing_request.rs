@@ -144,8 +144,9 @@ fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric, resource: Resource, ga
     if container.is_none() && !observed {
         doubt = forecast.and_then(|forecast| forecast.sidecars.iter().find_map(|sidecar| sidecar.doubt));
     }
-    // A guess was said when the workload was written. It is not repeated at every new image.
-    if doubt.is_some() && snapshot.view.origin == Origin::Index {
+    // The index has no pods to check a prediction against, so only the controller's own complaint can confirm one.
+    let predicted = sidecar.is_some() || doubt.is_some();
+    if predicted && snapshot.view.origin == Origin::Index && !matches!(hpa.health, Health::Broken(_)) {
         return None;
     }
     // A LimitRange or an injector's setting came after the pods did.
