@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod kube_options;
 mod logging;
 mod rule_options;
 mod rules;
