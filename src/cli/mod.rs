@@ -5,6 +5,7 @@ mod logging;
 mod rule_options;
 mod rules;
 mod serve;
+mod tls_options;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;

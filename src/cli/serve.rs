@@ -1,7 +1,6 @@
 //! `hpa-guard serve`: starts the watches and the two servers, and stops them in order.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +12,12 @@ use tokio::time::{sleep, timeout};
 
 use super::logging::Logging;
 use super::rule_options::RuleOptions;
+use super::tls_options::TlsOptions;
 use crate::cluster::{self, Api, Claims, Events, Index, Purpose};
 use crate::metrics::Metrics;
 use crate::model::Name;
 use crate::policy::Policy;
-use crate::tls::{CertificateFiles, Serving};
+use crate::tls::Serving;
 use crate::webhook::{self, Guard, Readiness, Stop};
 
 /// No review takes longer.
@@ -46,13 +46,8 @@ pub struct Serve {
     #[arg(long, env = "HPA_GUARD_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION", value_parser = duration)]
     shutdown_delay: Duration,
 
-    /// The serving certificate and its chain, in PEM. Reloaded when it changes
-    #[arg(long, env = "HPA_GUARD_TLS_CERT", value_name = "FILE")]
-    tls_cert: PathBuf,
-
-    /// Its private key, in PEM
-    #[arg(long, env = "HPA_GUARD_TLS_KEY", value_name = "FILE")]
-    tls_key: PathBuf,
+    #[command(flatten)]
+    tls: TlsOptions,
 
     #[command(flatten)]
     rules: RuleOptions,
@@ -67,15 +62,15 @@ impl Serve {
         let terminated = termination()?;
         let metrics = Arc::new(Metrics::new()?);
         let serving = Serving::new(&metrics);
-        let files = CertificateFiles { certificate: self.tls_cert.clone(), key: self.tls_key.clone() };
-        files.load(&serving).await?;
         let client = cluster::connect().await.context("cannot find credentials, in-cluster or through KUBECONFIG")?;
+        let source = self.tls.source(&client, &self.namespace, &serving).await?;
         let (listener, admin_listener) = (bind(self.listen).await?, bind(self.admin_listen).await?);
 
         let (readiness, stop, mut tasks) = (Readiness::default(), Stop::default(), JoinSet::new());
         let guard = self.start_guard(&client, &metrics, &readiness, &mut tasks);
         let acceptor = serving.acceptor()?;
-        tasks.spawn(async move { files.reload_forever(&serving).await });
+        let (bundles, trusted) = (self.tls.bundles(&client), readiness.hold("a certificate that the webhook trusts"));
+        let certificates = tasks.spawn(async move { source.reconcile_forever(bundles, &serving, trusted).await });
         tasks.spawn(webhook::serve_admin(admin_listener, readiness, stop.clone(), metrics.clone()));
         let server =
             tokio::spawn(webhook::serve_tls(listener, acceptor, webhook::routes(guard.clone()), stop.clone(), metrics));
@@ -87,6 +82,8 @@ impl Serve {
             ended = tasks.join_next() => bail!("a background task ended: {ended:?}"),
         }
         tracing::info!(delay = ?self.shutdown_delay, "shutting down");
+        // During an uninstall this would put the Secret back.
+        certificates.abort();
         stop.leaving.cancel();
         sleep(self.shutdown_delay).await;
         stop.draining.cancel();

@@ -1,38 +1,57 @@
-//! A certificate that someone else keeps in two files. They are only ever read.
+//! A certificate that someone else keeps in files. They are only ever read.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
-use super::Serving;
-
-/// Polling survives the symlink swap by which the kubelet updates a mounted Secret.
-const POLL: Duration = Duration::from_secs(1);
+use super::bundles::{Bundles, Trust};
+use super::{Certificate, Serving};
 
 pub struct CertificateFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
+    /// With this, the caBundle is kept in step too.
+    pub ca: Option<PathBuf>,
 }
 
 impl CertificateFiles {
     pub async fn load(&self, serving: &Serving) -> Result<()> {
-        let read =
-            async |path: &Path| tokio::fs::read(path).await.with_context(|| format!("cannot read {}", path.display()));
         serving
             .install(&read(&self.certificate).await?, &read(&self.key).await?)
             .with_context(|| format!("cannot use {} with {}", self.certificate.display(), self.key.display()))
     }
 
-    pub async fn reload_forever(&self, serving: &Serving) {
-        let mut reported = None;
-        loop {
-            tokio::time::sleep(POLL).await;
-            let error = self.load(serving).await.err().map(|error| format!("{error:#}"));
-            if let Some(error) = error.as_ref().filter(|_| error != reported) {
-                tracing::warn!(error, "keeping the previous certificate");
-            }
-            reported = error;
+    /// Polling survives the symlink swap by which the kubelet updates a mounted Secret.
+    pub(super) async fn reconcile(&self, bundles: &Bundles, serving: &Serving) -> Result<Trust> {
+        let trust = match &self.ca {
+            Some(ca) => trust(ca, bundles, serving).await,
+            None => Ok(Trust::Held),
+        };
+        // A certificate from a new CA waits one round, until the API server has learnt of that CA.
+        if !matches!(trust, Ok(Trust::JustPatched)) {
+            self.load(serving).await?;
         }
+        trust
     }
+}
+
+async fn trust(ca: &Path, bundles: &Bundles, serving: &Serving) -> Result<Trust> {
+    let bundles = bundles.read().await?;
+    let mut cas = Certificate::all_in(&read(ca).await?).with_context(|| format!("cannot use {}", ca.display()))?;
+    cas.iter().map(|ca| ca.not_after).max().into_iter().for_each(|expires| serving.note_ca(expires));
+    let trusted = bundles.trusted();
+    // Kubelets update each replica's files at their own pace, so the CA before stays trusted beside the new one.
+    if cas.iter().all(|ca| trusted.contains(ca)) {
+        cas = trusted;
+    } else {
+        let earlier =
+            trusted.into_iter().find(|earlier| !cas.contains(earlier) && earlier.not_after > Timestamp::now());
+        cas.extend(earlier);
+    }
+    bundles.set(&cas.iter().map(Certificate::pem).collect::<String>()).await
+}
+
+async fn read(path: &Path) -> Result<Vec<u8>> {
+    tokio::fs::read(path).await.with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,18 +1,32 @@
 //! The serving certificate: where it comes from, and how it changes without a restart.
 
+mod bundles;
+mod certificate;
 mod files;
+mod managed;
+mod material;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+pub use bundles::Bundles;
+use bundles::Trust;
+pub use certificate::Certificate;
 pub use files::CertificateFiles;
 use jiff::Timestamp;
+pub use managed::ManagedSecret;
 use parking_lot::RwLock;
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
+
+/// A wiped caBundle fails writes until it is put back, so this is short.
+const RECONCILE_EVERY: Duration = Duration::from_secs(2);
+const RECONCILE_WITHIN: Duration = Duration::from_secs(10);
 
 /// The one crypto provider, which kube and rcgen use too.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is small and builds without CMake")]
@@ -20,10 +34,48 @@ pub fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
+pub enum Source {
+    Files(CertificateFiles),
+    Managed(Box<ManagedSecret>),
+}
+
+impl Source {
+    /// Calls `ready` once a certificate is being served and the API server has been told to trust it.
+    pub async fn reconcile_forever(mut self, bundles: Bundles, serving: &Serving, ready: impl FnOnce()) {
+        let (mut ready, mut reported) = (Some(ready), None);
+        loop {
+            let round = async {
+                match &mut self {
+                    Source::Files(files) => files.reconcile(&bundles, serving).await,
+                    Source::Managed(secret) => secret.reconcile(&bundles, serving).await,
+                }
+            };
+            let outcome = timeout(RECONCILE_WITHIN, round)
+                .await
+                .unwrap_or_else(|_| Err(anyhow!("the API server did not answer")));
+            let lost_race = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409);
+            let problem = match &outcome {
+                Ok(Trust::NoWebhook) => Some("the webhook configuration does not exist".to_owned()),
+                Err(error) if !lost_race(error) => Some(format!("{error:#}")),
+                _ => None,
+            };
+            if let Some(problem) = problem.as_ref().filter(|_| problem != reported) {
+                tracing::warn!(problem, "cannot keep the certificates current");
+            }
+            if matches!(outcome, Ok(Trust::Held)) {
+                ready.take().into_iter().for_each(|ready| ready());
+            }
+            sleep(if ready.is_some() && problem.is_none() { RECONCILE_EVERY / 8 } else { RECONCILE_EVERY }).await;
+            reported = problem;
+        }
+    }
+}
+
 /// The certificate that new connections get.
 #[derive(Debug)]
 pub struct Serving {
-    current: RwLock<Option<Arc<CertifiedKey>>>,
+    /// With the earliest expiry in its chain.
+    current: RwLock<Option<(Arc<CertifiedKey>, Timestamp)>>,
     expiry: prometheus::IntGaugeVec,
 }
 
@@ -40,38 +92,34 @@ impl Serving {
         Ok(Arc::new(config).into())
     }
 
+    fn is_valid(&self) -> bool {
+        self.current.read().as_ref().is_some_and(|(_, expires)| *expires > Timestamp::now())
+    }
+
+    fn note_ca(&self, expires: Timestamp) {
+        self.expiry.with_label_values(&["ca"]).set(expires.as_second());
+    }
+
     /// Leaves the current certificate in place if these are not a usable pair.
     fn install(&self, chain_pem: &[u8], key_pem: &[u8]) -> Result<()> {
-        let chain = certificates(chain_pem)?;
+        let chain = Certificate::all_in(chain_pem)?;
+        let expires = chain.iter().map(|certificate| certificate.not_after).min().unwrap_or(Timestamp::MAX);
+        let chain: Vec<_> = chain.into_iter().map(|certificate| certificate.der).collect();
+        if self.current.read().as_ref().is_some_and(|(current, _)| current.cert == chain) {
+            return Ok(());
+        }
         // The error could quote the key.
         let key = PrivateKeyDer::from_pem_slice(key_pem).map_err(|_| anyhow!("the key is not a private key in PEM"))?;
-        let expires = chain.iter().map(|der| Ok(validity(der)?.1)).collect::<Result<Vec<_>>>()?.into_iter().min();
         let pair = CertifiedKey::from_der(chain, key, &provider()).context("the key does not fit the certificate")?;
-        let previous = self.current.write().replace(Arc::new(pair.clone()));
-        if let Some(expires) = expires.filter(|_| previous.is_none_or(|previous| previous.cert != pair.cert)) {
-            self.expiry.with_label_values(&["serving"]).set(expires.as_second());
-            tracing::info!(%expires, "serving certificate loaded");
-        }
+        *self.current.write() = Some((Arc::new(pair), expires));
+        self.expiry.with_label_values(&["serving"]).set(expires.as_second());
+        tracing::info!(%expires, "serving certificate loaded");
         Ok(())
     }
 }
 
 impl ResolvesServerCert for Serving {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        self.current.read().clone()
+        self.current.read().as_ref().map(|(pair, _)| pair.clone())
     }
-}
-
-/// At least one.
-pub fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
-    let chain =
-        CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|chain| !chain.is_empty());
-    chain.context("there is no certificate in PEM")
-}
-
-/// From when and until when.
-pub fn validity(certificate: &CertificateDer) -> Result<(Timestamp, Timestamp)> {
-    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).context("the certificate is not valid X.509")?;
-    let at = |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX);
-    Ok((at(parsed.validity().not_before), at(parsed.validity().not_after)))
 }
