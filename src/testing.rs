@@ -2,7 +2,107 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::model::{Kind, Kinds, Namespace, Object, ObjectRef};
+use crate::policy::{Change, Judged, Policy, Verdict};
+use crate::snapshot::{Environment, Inventory, Layer, Origin, View, Writer};
+
 /// The same cases on every run, so a failure in CI is one that anyone can repeat.
 pub fn seeded() -> Config {
     Config { rng_seed: RngSeed::Fixed(0x0068_7061), failure_persistence: None, ..Config::default() }
+}
+
+/// A namespace called `shop`, built from manifests, with a working resource metrics API.
+#[derive(Clone)]
+pub struct World {
+    pub policy: Policy,
+    pub environment: Environment,
+    namespace: Namespace,
+    inventory: Inventory,
+}
+
+impl World {
+    pub fn new(yaml: &str) -> Self {
+        let mut world = Self {
+            policy: Policy::default(),
+            environment: Environment::new("linkerd".into(), "istio-system".into()),
+            namespace: Namespace::bare("shop"),
+            inventory: Inventory::default(),
+        };
+        world.environment.replace(Kind::ApiService, []);
+        world.add(
+            "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {hpa-guard.io/mode: enforce}}}\n---\n\
+             {apiVersion: apiregistration.k8s.io/v1, kind: APIService, spec: {group: metrics.k8s.io}}",
+        );
+        world.add(yaml);
+        world
+    }
+
+    pub fn add(&mut self, yaml: &str) {
+        objects(yaml).into_iter().for_each(|object| self.store(object));
+    }
+
+    pub fn store(&mut self, object: Object) {
+        match object {
+            Object::Namespace(namespace) => self.namespace = Namespace::clone(&namespace),
+            _ if Environment::KINDS.contains(object.id().kind) => self.environment.insert(object),
+            _ => self.inventory.insert(object),
+        }
+    }
+
+    pub fn findings(&self) -> Vec<Judged> {
+        self.policy.standing(&self.view(), Kinds::NONE).findings
+    }
+
+    /// A plain write of `object` over whatever is stored under its name.
+    pub fn change(&self, object: Object) -> Change {
+        let stored = self.inventory.get(object.id()).cloned();
+        let writer = Writer { user: "admin".to_owned(), manager: Some("kubectl-client-side-apply".to_owned()) };
+        Change { object, stored, changes_template: false, writer, dry_run: false }
+    }
+
+    pub fn judge(&self, change: &Change, unread: Kinds) -> Verdict {
+        self.policy.judge(change, &self.view(), unread)
+    }
+
+    fn view(&self) -> View<'_> {
+        let layers = vec![Layer::new(&self.inventory, Kinds::ALL)];
+        View { layers, namespace: &self.namespace, environment: &self.environment, origin: Origin::Cluster }
+    }
+}
+
+pub fn objects(yaml: &str) -> Vec<Object> {
+    let documents: Vec<serde_json::Value> = serde_saphyr::from_multiple(yaml).unwrap();
+    let decode = |mut document: serde_json::Value| {
+        let kind =
+            ObjectRef::resolve(document["apiVersion"].as_str().unwrap(), document["kind"].as_str().unwrap(), "").kind;
+        if kind.is_namespaced() && document["metadata"]["namespace"].is_null() {
+            document["metadata"]["namespace"] = "shop".into();
+        }
+        (kind != Kind::Other).then(|| Object::decode(kind, &document.to_string()).unwrap())
+    };
+    documents.into_iter().filter_map(decode).collect()
+}
+
+/// `metadata` and `spec` are the insides of the pod template's, in YAML's flow style.
+pub fn deployment(metadata: &str, spec: &str) -> String {
+    format!(
+        "---\n{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{selector: {{matchLabels: {{app: web}}}}, \
+         template: {{metadata: {{labels: {{app: web}}, {metadata}}}, spec: {{{spec}}}}}}}}}\n"
+    )
+}
+
+/// An HPA on that Deployment. With no `metrics` it follows cpu.
+pub fn hpa(name: &str, metrics: &str) -> String {
+    format!(
+        "---\n{{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{name: {name}}}, spec: {{maxReplicas: 5, \
+         scaleTargetRef: {{apiVersion: apps/v1, kind: Deployment, name: web}}, metrics: [{metrics}]}}}}\n"
+    )
+}
+
+/// Each finding as `level rule container`.
+pub fn brief(findings: &[Judged]) -> Vec<String> {
+    let line = |Judged { finding, level, .. }: &Judged| {
+        format!("{level} {} {}", finding.rule, finding.fault.container.as_deref().unwrap_or_default()).trim().to_owned()
+    };
+    findings.iter().map(line).collect()
 }

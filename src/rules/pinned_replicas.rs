@@ -26,7 +26,9 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let Some(workload) = snapshot.autoscaled().filter(|workload| workload.replicas != Some(0)) else {
         return Vec::new();
     };
-    let Some(declared) = &workload.declared else { return Vec::new() };
+    // When the count is being changed right now, replicas-overwrite says all this and more.
+    let overwrites = snapshot.update.is_some_and(|update| update.stored.replicas != workload.replicas);
+    let Some(declared) = workload.declared.as_ref().filter(|_| !overwrites) else { return Vec::new() };
     let fights = snapshot
         .hpas
         .iter()
