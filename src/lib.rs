@@ -7,6 +7,7 @@ mod cluster;
 mod metrics;
 mod model;
 mod policy;
+mod report;
 mod rules;
 mod snapshot;
 #[cfg(test)]

@@ -22,6 +22,11 @@ pub fn shorten(text: &str, limit: usize) -> String {
     if limit < MARK.len() { String::new() } else { format!("{kept}{MARK}") }
 }
 
+/// `1 file`, `2 files`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -29,7 +29,7 @@ enum Command {
 }
 
 /// The exit code of a command that could not run. Clap uses it for a wrong command line too.
-const COULD_NOT_RUN: u8 = 2;
+pub const COULD_NOT_RUN: u8 = 2;
 
 pub fn run() -> ExitCode {
     let cli = Cli::parse();

@@ -8,7 +8,7 @@ mod tests;
 use std::fmt;
 use std::str::FromStr;
 
-pub use fault::{Fault, Field, Finding, Identity};
+pub use fault::{Fault, Field, Finding, Identity, Site};
 
 use crate::model::{Kind, Kinds};
 use crate::snapshot::Snapshot;

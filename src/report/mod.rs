@@ -1,0 +1,168 @@
+//! What `check` and `audit` found, and the formats in which they say it.
+//!
+//! A report holds users' text as it came. Each format makes it harmless in its own way.
+
+mod github;
+mod json;
+mod junit;
+mod location;
+mod output;
+mod sarif;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use location::Location;
+pub use output::Output;
+
+use crate::model::Meta;
+use crate::policy::{Judged, Softened};
+use crate::rules::{Level, RuleId, Site};
+
+/// Stands in for the rule of an HPA that calls itself broken when no rule says why.
+const UNEXPLAINED: &str = "hpa-status";
+
+#[derive(Debug, Default)]
+pub struct Report {
+    /// What was looked at, as it ends the last line: "12 objects in 3 files".
+    pub scope: String,
+    /// The files or namespaces that were looked at. In JUnit a clean one is a test that passed.
+    pub checked: Vec<String>,
+    /// Lines that come before the findings, in text only.
+    pub preface: Vec<String>,
+    pub findings: Vec<Entry>,
+    /// Each with the object whose annotation lifted it.
+    pub exempted: Vec<(RuleId, Meta)>,
+    /// What could not be checked. Any of these makes the exit code 2.
+    pub errors: Vec<Failure>,
+    /// Remarks on the run as a whole.
+    pub notes: Vec<String>,
+    /// Further keys of the JSON report.
+    pub extra: serde_json::Map<String, serde_json::Value>,
+}
+
+/// One finding.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// `None` when only the HPA's own status says that something is wrong.
+    pub rule: Option<RuleId>,
+    /// `Warn` or `Deny`.
+    pub level: Level,
+    /// One sentence without its full stop.
+    pub message: String,
+    /// The best first.
+    pub fixes: Vec<String>,
+    pub subject: Place,
+    pub related: Vec<Place>,
+    /// What the HPA controller itself says.
+    pub hpa_status: Option<String>,
+    pub notes: Vec<String>,
+}
+
+/// An object that a finding is about.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub object: Meta,
+    /// `None` when it is in no file.
+    pub location: Option<Location>,
+}
+
+/// Input that could not be read.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub message: String,
+    pub location: Option<Location>,
+    pub help: Option<String>,
+}
+
+impl Report {
+    fn count(&self, level: Level) -> usize {
+        self.findings.iter().filter(|entry| entry.level == level).count()
+    }
+}
+
+impl Entry {
+    /// `locate` finds a site in the files. Without files it is `|_| None`.
+    pub fn new(judged: Judged, mut locate: impl FnMut(&Site) -> Option<Location>) -> Self {
+        let Judged { finding, level, softened, .. } = judged;
+        let mut place = |site: Site| Place { location: locate(&site), object: site.object };
+        Self {
+            rule: Some(finding.rule),
+            level,
+            message: finding.fault.problem,
+            fixes: finding.fault.fixes,
+            subject: place(finding.fault.subject),
+            related: finding.fault.related.into_iter().map(place).collect(),
+            hpa_status: None,
+            notes: softened.and_then(why_it_only_warns).map(str::to_owned).into_iter().collect(),
+        }
+    }
+
+    /// An HPA whose own status says that it is broken, though no rule does.
+    pub fn unexplained(hpa: &Meta, status: &str) -> Self {
+        Self {
+            rule: None,
+            level: Level::Warn,
+            message: format!("{} reports that it cannot scale, and no rule explains why", hpa.id),
+            fixes: vec![format!("read its events: kubectl describe hpa {} -n {}", hpa.id.name, hpa.namespace)],
+            subject: Place { object: hpa.clone(), location: None },
+            related: Vec::new(),
+            hpa_status: Some(status.to_owned()),
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn rule_id(&self) -> &'static str {
+        self.rule.map_or(UNEXPLAINED, RuleId::as_str)
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        [&self.subject].into_iter().chain(&self.related)
+    }
+
+    /// Where to pin the finding: on its subject, or else on whichever of its objects is in a file.
+    pub fn location(&self) -> Option<&Location> {
+        self.places().find_map(|place| place.location.as_ref())
+    }
+
+    pub fn fix(&self) -> String {
+        self.fixes.join("; or ")
+    }
+
+    /// The whole finding in printable lines, for the formats that have one field for it.
+    fn prose(&self) -> String {
+        let lines = [format!("{}.", self.message), format!("Fix: {}.", self.fix())].into_iter();
+        let status = self.hpa_status.iter().map(|status| format!("The HPA's own status: {status}"));
+        let notes = self.notes.iter().map(|note| format!("Note: {note}."));
+        lines.chain(status).chain(notes).map(|line| crate::text::printable(&line)).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Place {
+    /// `shop/HorizontalPodAutoscaler/web`
+    fn path(&self) -> String {
+        format!("{}/{}/{}", self.object.namespace, self.object.id.kind_name(), self.object.id.name)
+    }
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), location: None, help: None }
+    }
+
+    fn prose(&self) -> String {
+        let help = self.help.as_ref().map(|help| format!(". Fix: {help}."));
+        crate::text::printable(&format!("{}{}", self.message, help.unwrap_or_default()))
+    }
+}
+
+fn why_it_only_warns(softened: Softened) -> Option<&'static str> {
+    match softened {
+        // The message itself says what is in doubt.
+        Softened::Advisory => None,
+        Softened::Existing => Some("only a warning: the cluster has this fault already"),
+        Softened::Unconfirmed => Some("only a warning: something that it rests on could not be read"),
+        Softened::Owned => Some("only a warning: a controller owns the object"),
+        Softened::ApplyOrder | Softened::SetDryRun => Some("only a warning: the same release may fix the other object"),
+    }
+}

@@ -1,0 +1,79 @@
+//! The options that choose a report's format and the exit code.
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use super::{Report, github, json, junit, sarif, text};
+use crate::rules::Level;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Report")]
+pub struct Output {
+    /// How to write the report
+    #[arg(long, short, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+
+    /// The lowest level of finding that makes the exit code 1
+    #[arg(long, default_value = "deny", value_name = "LEVEL")]
+    fail_on: FailOn,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Format {
+    Text,
+    Json,
+    Sarif,
+    Junit,
+    Github,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum FailOn {
+    Deny,
+    Warn,
+    Never,
+}
+
+impl FailOn {
+    pub(super) fn is_met_by(self, level: Level) -> bool {
+        match self {
+            FailOn::Deny => level >= Level::Deny,
+            FailOn::Warn => level >= Level::Warn,
+            FailOn::Never => false,
+        }
+    }
+}
+
+impl Output {
+    /// Writes the report to standard output. The exit code is 2 with errors, else 1 with a finding that fails.
+    pub fn finish(&self, report: &Report) -> anyhow::Result<ExitCode> {
+        // Follows NO_COLOR, CLICOLOR_FORCE and TERM.
+        let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
+        let mut out = BufWriter::new(io::stdout().lock());
+        match self.output.write(report, self.fail_on, colour, &mut out).and_then(|()| out.flush()) {
+            // The reader was `head`.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            written => written.context("cannot write the report")?,
+        }
+        if !matches!(self.output, Format::Text | Format::Github) {
+            // These go to a file, and someone still has to see why the run failed.
+            text::write_errors(report, false, &mut io::stderr().lock()).ok();
+        }
+        let fails = report.findings.iter().any(|entry| self.fail_on.is_met_by(entry.level));
+        Ok(ExitCode::from(if report.errors.is_empty() { u8::from(fails) } else { crate::cli::COULD_NOT_RUN }))
+    }
+}
+
+impl Format {
+    pub(super) fn write(self, report: &Report, fail_on: FailOn, colour: bool, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Format::Text => text::write(report, colour, out),
+            Format::Json => json::write(report, out),
+            Format::Sarif => sarif::write(report, out),
+            Format::Junit => junit::write(report, fail_on, out),
+            Format::Github => github::write(report, out),
+        }
+    }
+}

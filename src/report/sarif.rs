@@ -1,0 +1,97 @@
+//! SARIF 2.1.0, for code scanning.
+
+use std::io::{self, Write};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::json::{Each, merged};
+use super::{Entry, Location, Place, Report, UNEXPLAINED};
+use crate::rules::{Level, RuleId};
+use crate::text::printable;
+
+const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+#[derive(Serialize)]
+struct Log<'a> {
+    version: &'static str,
+    runs: [Run<'a>; 1],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Run<'a> {
+    tool: Value,
+    column_kind: &'static str,
+    invocations: [Value; 1],
+    results: Each<'a>,
+}
+
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let unexplained = json!({"id": UNEXPLAINED, "shortDescription": {"text": "An HPA reports that it cannot scale"}});
+    let rules: Value = RuleId::ALL.iter().copied().map(rule).chain([unexplained]).collect();
+    let errors = report.errors.iter().map(|error| {
+        let locations: Value = error.location.iter().map(physical).collect();
+        json!({"level": "error", "message": message(&error.prose()), "locations": locations})
+    });
+    let notes = report.notes.iter().map(|note| json!({"level": "note", "message": message(&printable(note))}));
+    let run = Run {
+        tool: json!({"driver": {"name": "hpa-guard", "version": env!("CARGO_PKG_VERSION"), "rules": rules}}),
+        column_kind: "unicodeCodePoints",
+        invocations: [json!({
+            "executionSuccessful": report.errors.is_empty(),
+            "toolExecutionNotifications": errors.chain(notes).collect::<Value>(),
+        })],
+        results: Each(&report.findings, result),
+    };
+    serde_json::to_writer_pretty(&mut *out, &Log { version: "2.1.0", runs: [run] })?;
+    writeln!(out)
+}
+
+fn rule(id: RuleId) -> Value {
+    let rule = id.rule();
+    let help = format!("{}\n\n{}", rule.about.trim(), rule.fix.trim());
+    json!({
+        "id": rule.id,
+        "shortDescription": {"text": rule.summary},
+        "help": {"text": help, "markdown": help},
+        "defaultConfiguration": {"level": level(rule.level), "enabled": rule.level != Level::Off},
+    })
+}
+
+fn result(entry: &Entry) -> Value {
+    // A viewer shows a result at its first location, so one that is in a file goes first.
+    let mut places: Vec<&Place> = entry.places().collect();
+    places.sort_by_key(|place| place.location.is_none());
+    let mut locations = places.into_iter().map(|place| {
+        let logical = json!({"name": place.object.id.name, "fullyQualifiedName": place.path(), "kind": "resource"});
+        merged([json!({"logicalLocations": [logical]})].into_iter().chain(place.location.as_ref().map(physical)))
+    });
+    json!({
+        "ruleId": entry.rule_id(),
+        "level": level(entry.level),
+        "message": message(&entry.prose()),
+        "locations": [locations.next()],
+        "relatedLocations": locations.zip(1..).map(|(at, id)| merged([at, json!({"id": id})])).collect::<Value>(),
+    })
+}
+
+fn level(level: Level) -> &'static str {
+    if level == Level::Deny { "error" } else { "warning" }
+}
+
+/// In a message, brackets would make a link and braces a placeholder.
+fn message(text: &str) -> Value {
+    let text = text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
+    json!({"text": text.replace('{', "{{").replace('}', "}}")})
+}
+
+fn physical(location: &Location) -> Value {
+    let path = location.path.replace(std::path::MAIN_SEPARATOR, "/");
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    json!({"physicalLocation": {
+        "artifactLocation": {"uri": format!("{scheme}{}", utf8_percent_encode(&path, NOT_IN_A_PATH))},
+        "region": {"startLine": location.line, "startColumn": location.column},
+    }})
+}
