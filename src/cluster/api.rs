@@ -6,11 +6,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::AsyncBufRead;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use tokio::time::sleep;
 
 use crate::metrics::Metrics;
 use crate::model::{DecodeError, Kind, Name, Object, ObjectRef, Selector};
@@ -32,13 +34,20 @@ pub enum Purpose {
     Admission,
     Watch,
     Probe,
+    /// Nobody waits for the answer, so a busy server is asked again.
+    Audit,
 }
+
+/// Starts at the `Retry-After` that the API server usually sends with a 429.
+const WHEN_BUSY: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(8)).with_max_times(5).with_jitter();
 
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
     metrics: Arc<Metrics>,
     purpose: Purpose,
+    pause: Duration,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -58,7 +67,7 @@ impl ApiError {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
 
-    pub(super) fn refused(code: u16) -> Self {
+    pub fn refused(code: u16) -> Self {
         let reason = http::StatusCode::from_u16(code).ok().and_then(|status| status.canonical_reason());
         Self::Refused { code, reason: reason.unwrap_or("refused").to_lowercase() }
     }
@@ -166,7 +175,12 @@ impl Api {
     const PAGE_SIZE: &str = "250";
 
     pub fn new(client: kube::Client, metrics: Arc<Metrics>, purpose: Purpose) -> Self {
-        Self { client, metrics, purpose }
+        Self { client, metrics, purpose, pause: Duration::ZERO }
+    }
+
+    /// Waits this long before each read.
+    pub fn paced(self, pause: Duration) -> Self {
+        Self { pause, ..self }
     }
 
     pub fn metrics(&self) -> &Metrics {
@@ -245,9 +259,17 @@ impl Api {
 
     /// `None` for a 404.
     pub async fn text(&self, url: Url) -> Result<Option<String>, ApiError> {
-        match self.client.request_text(self.request(url)?).await.map_err(ApiError::from) {
-            Err(error) if error.is(404) => Ok(None),
-            other => other.map(Some),
+        let mut retries = matches!(self.purpose, Purpose::Audit).then(|| WHEN_BUSY.build()).into_iter().flatten();
+        let mut pause = self.pause;
+        loop {
+            if !pause.is_zero() {
+                sleep(pause).await;
+            }
+            match self.client.request_text(self.request(url.clone())?).await.map_err(ApiError::from) {
+                Err(error) if error.is(404) => return Ok(None),
+                Err(error) if error.is(429) => pause = retries.next().ok_or(error)?,
+                other => return other.map(Some),
+            }
         }
     }
 
@@ -260,6 +282,7 @@ impl Api {
             Purpose::Admission => "admission",
             Purpose::Watch => "watch",
             Purpose::Probe => "probe",
+            Purpose::Audit => "audit",
         };
         self.metrics.api_requests.with_label_values(&[purpose]).inc();
         http::Request::get(url.0).body(Vec::new()).map_err(|error| ApiError::Transport(error.to_string()))

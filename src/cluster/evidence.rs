@@ -37,8 +37,27 @@ impl Evidence {
     }
 
     pub fn view<'a>(&'a self, below: Layer<'a>, origin: Origin) -> View<'a> {
-        let live = Layer { inventory: &self.inventory, covers: self.covers, absent: &self.absent };
-        View { layers: vec![live, below], namespace: &self.namespace, environment: &self.environment, origin }
+        View { layers: vec![self.layer(), below], namespace: &self.namespace, environment: &self.environment, origin }
+    }
+
+    /// Starts from a copy of what the index has, so that reading on and judging hold no lock.
+    pub fn copied_from(index: &Index, name: &str, environment: Arc<Environment>) -> Self {
+        let namespace = index.namespace(name).unwrap_or_else(|| Arc::new(Namespace::bare(name)));
+        let (objects, covers) =
+            index.with_layer(name, |layer| (Vec::from_iter(layer.inventory.iter().cloned()), layer.covers));
+        // A list that broke off may have left some objects of its kind.
+        let inventory = objects.into_iter().filter(|object| covers.contains(object.id().kind)).collect();
+        Self { inventory, covers, ..Self::new(namespace, environment) }
+    }
+
+    /// With no index below it.
+    pub fn view_alone(&self) -> View<'_> {
+        let (namespace, environment) = (&*self.namespace, &*self.environment);
+        View { layers: vec![self.layer()], namespace, environment, origin: Origin::Cluster }
+    }
+
+    fn layer(&self) -> Layer<'_> {
+        Layer { inventory: &self.inventory, covers: self.covers, absent: &self.absent }
     }
 
     fn record(&mut self, id: &ObjectRef, object: Option<Object>) {
@@ -52,7 +71,7 @@ impl Evidence {
 /// Each read adds its result, or its failure, to the evidence. Many may run at once.
 pub struct Reader<'a> {
     api: &'a Api,
-    index: &'a Index,
+    index: Option<&'a Index>,
     name: Name,
     deadline: Instant,
     evidence: Mutex<Evidence>,
@@ -61,7 +80,13 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(api: &'a Api, index: &'a Index, namespace: Arc<Namespace>, deadline: Instant) -> Self {
         let name = namespace.name().clone();
-        Self { api, index, name, deadline, evidence: Mutex::new(Evidence::new(namespace, index.environment())) }
+        let evidence = Mutex::new(Evidence::new(namespace, index.environment()));
+        Self { api, index: Some(index), name, deadline, evidence }
+    }
+
+    /// Adds to evidence that stands alone.
+    pub fn resume(api: &'a Api, evidence: Evidence, deadline: Instant) -> Self {
+        Self { api, index: None, name: evidence.namespace.name().clone(), deadline, evidence: Mutex::new(evidence) }
     }
 
     pub fn finish(self) -> Evidence {
@@ -71,7 +96,20 @@ impl<'a> Reader<'a> {
     /// Looks at the namespace as it is known so far.
     pub fn look<T>(&self, look: impl FnOnce(&View) -> T) -> T {
         let evidence = self.evidence.lock();
-        self.index.with_layer(&self.name, |index| look(&evidence.view(index, Origin::Cluster)))
+        match self.index {
+            Some(index) => index.with_layer(&self.name, |index| look(&evidence.view(index, Origin::Cluster))),
+            None => look(&evidence.view_alone()),
+        }
+    }
+
+    pub fn unread(&self) -> Kinds {
+        self.evidence.lock().unread()
+    }
+
+    /// The kinds that have been listed, or have failed.
+    pub fn tried(&self) -> Kinds {
+        let evidence = self.evidence.lock();
+        evidence.covers.union(evidence.unread())
     }
 
     /// Adds an object that is not stored yet.

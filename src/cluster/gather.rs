@@ -192,7 +192,7 @@ impl Reader<'_> {
 }
 
 /// If not, something else may still supply a request, and that has to be read.
-fn requests_something(workload: &Workload) -> bool {
+pub fn requests_something(workload: &Workload) -> bool {
     workload
         .template
         .as_ref()

@@ -1,6 +1,6 @@
 //! The facts that the watches keep current, by namespace.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -63,6 +63,12 @@ impl Index {
 
     pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
         self.state.read().namespaces.get(name).cloned()
+    }
+
+    /// Every namespace that was listed, or that holds something that was.
+    pub fn namespace_names(&self) -> BTreeSet<Name> {
+        let state = self.state.read();
+        state.namespaces.keys().chain(state.inventories.keys()).cloned().collect()
     }
 
     pub fn environment(&self) -> Arc<Environment> {

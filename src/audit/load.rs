@@ -1,0 +1,220 @@
+//! Reads a cluster at rest, one namespace at a time. It only ever sends GET.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::cluster::{self, Api, ApiError, Evidence, Index, Purpose, Reader, WATCHED};
+use crate::metrics::Metrics;
+use crate::model::{Hpa, Kind, Kinds, Name, Object, ObjectRef, Route, Workload};
+use crate::snapshot::{Environment, INJECTORS, Presence, View};
+
+/// Without one of these, no rule has anything to say about a namespace.
+pub const JUDGED: Kinds = Kinds::of(&[Kind::Hpa, Kind::Deployment, Kind::StatefulSet]);
+/// A dead connection times out much sooner. This ends only a list that trickles on.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// The kinds that could not be read, and why.
+pub type Gaps = BTreeMap<Kind, ApiError>;
+
+pub struct Cluster {
+    api: Api,
+    /// What is known already. Any other kind is listed namespace by namespace.
+    index: Arc<Index>,
+    /// Grows by what discovery finds, so that each custom kind is looked up once.
+    environment: Mutex<Arc<Environment>>,
+    environment_gaps: Gaps,
+    /// How many reads of one namespace are in flight at once.
+    width: usize,
+}
+
+/// One namespace.
+pub struct Loaded {
+    evidence: Evidence,
+    environment_gaps: Gaps,
+}
+
+impl Cluster {
+    /// Reads the environment. What the user may not read is no error: see [`Loaded::gaps`].
+    pub async fn open(client: kube::Client, environment: Environment) -> anyhow::Result<Self> {
+        let home = client.default_namespace().to_owned();
+        let api = Api::new(client, Arc::new(Metrics::new()?), Purpose::Audit);
+        let index = Arc::new(Index::new(environment));
+        let environment_gaps =
+            cluster::survey_installs(&api, &index, &home).await.context("cannot read the cluster")?;
+        Ok(Self { api, environment: Mutex::new(index.environment()), index, environment_gaps, width: 8 })
+    }
+
+    /// The cluster as the server's watches have it, with one live read at a time for the rest.
+    pub fn watched(api: Api, index: Arc<Index>) -> Self {
+        let synced = index.synced();
+        // The server is ready without these only when they are withheld.
+        let withheld = WATCHED.iter().filter(|kind| Environment::KINDS.contains(*kind) && !synced.contains(*kind));
+        let environment_gaps = withheld.map(|kind| (kind, ApiError::refused(403))).collect();
+        Self { api, environment: Mutex::new(index.environment()), index, environment_gaps, width: 1 }
+    }
+
+    /// Lists each kind once for all namespaces, and returns their names. `progress` hears each kind's running count.
+    pub async fn list_all(&self, progress: impl Fn(Kind, usize)) -> Result<BTreeSet<Name>, ApiError> {
+        let list = async |kind: Kind, only: Option<&BTreeSet<Name>>| {
+            let mut count = 0;
+            progress(kind, count);
+            let keep = |object: &Object| {
+                count += 1;
+                progress(kind, count);
+                only.is_none_or(|only| only.contains(&object.meta().namespace))
+            };
+            cluster::list_everywhere(&self.api, &self.index, kind, keep).await
+        };
+        let namespaces = list(Kind::Namespace, None).await;
+        // A kind that fails here is asked for in each namespace, where the user may have more rights.
+        let mut complete = true;
+        for kind in JUDGED.iter() {
+            complete &= list(kind, None).await.is_ok();
+        }
+        if !complete {
+            namespaces?;
+        }
+        let names = self.index.namespace_names();
+        let in_use = |name: &&Name| !complete || self.index.with_layer(name, |layer| !layer.inventory.is_empty());
+        let in_use: BTreeSet<Name> = names.iter().filter(in_use).cloned().collect();
+        for kind in namespaced().chain([Kind::Pod, Kind::ReplicaSet, Kind::ControllerRevision]) {
+            if !in_use.is_empty() && !self.index.synced().contains(kind) {
+                list(kind, Some(&in_use)).await.ok();
+            }
+        }
+        Ok(names)
+    }
+
+    /// Reads a namespace in full, so that any objects can be laid over it. One that does not exist is empty.
+    pub async fn namespace(&self, name: &str) -> Loaded {
+        let reader = self.begin(name).await;
+        self.list(&reader, namespaced()).await;
+        self.pods(&reader).await;
+        self.end(reader).await
+    }
+
+    /// Reads only what it takes to judge the namespace as it stands.
+    pub async fn namespace_as_it_stands(&self, name: &str) -> Loaded {
+        let reader = self.begin(name).await;
+        if reader.look(|view| !view.targets().is_empty()) {
+            self.list(&reader, namespaced()).await;
+            if reader.look(pods_matter) {
+                self.pods(&reader).await;
+            }
+        }
+        self.end(reader).await
+    }
+
+    /// Reads further targets: those of HPAs that are not stored yet.
+    pub async fn with_targets(&self, loaded: Loaded, targets: impl IntoIterator<Item = ObjectRef>) -> Loaded {
+        let reader = Reader::resume(&self.api, loaded.evidence, Instant::now() + PATIENCE);
+        self.targets(&reader, targets.into_iter().collect()).await;
+        self.finish(reader)
+    }
+
+    /// How many stored objects of each kind could not be understood, and were passed over.
+    pub fn passed_over(&self) -> impl Iterator<Item = (Kind, u64)> {
+        let count = |kind: Kind| self.api.metrics().undecodable.with_label_values(&[kind.info().plural]).get();
+        Kind::ALL.iter().map(move |kind| (*kind, count(*kind))).filter(|(_, count)| *count > 0)
+    }
+
+    async fn begin(&self, name: &str) -> Reader<'_> {
+        let evidence = Evidence::copied_from(&self.index, name, self.environment.lock().clone());
+        let reader = Reader::resume(&self.api, evidence, Instant::now() + PATIENCE);
+        if !self.index.synced().contains(Kind::Namespace) {
+            reader.namespace().await;
+        }
+        self.list(&reader, JUDGED.iter()).await;
+        reader
+    }
+
+    async fn end(&self, reader: Reader<'_>) -> Loaded {
+        let targets = reader.look(|view| view.all::<Hpa>().into_iter().map(|hpa| hpa.target.clone()).collect());
+        self.targets(&reader, targets).await;
+        self.finish(reader)
+    }
+
+    fn finish(&self, reader: Reader<'_>) -> Loaded {
+        let evidence = reader.finish();
+        *self.environment.lock() = evidence.environment.clone();
+        Loaded { evidence, environment_gaps: self.environment_gaps.clone() }
+    }
+
+    async fn list(&self, reader: &Reader<'_>, kinds: impl IntoIterator<Item = Kind>) {
+        let tried = reader.tried();
+        let kinds: Vec<Kind> = kinds.into_iter().filter(|kind| !tried.contains(*kind)).collect();
+        for kinds in kinds.chunks(self.width) {
+            join_all(kinds.iter().map(|kind| reader.list(*kind))).await;
+        }
+    }
+
+    /// The pods first, so that the template of each is among those listed after it.
+    async fn pods(&self, reader: &Reader<'_>) {
+        self.list(reader, [Kind::Pod]).await;
+        let stateful = reader.look(|view| view.targets().iter().any(|id| id.kind == Kind::StatefulSet));
+        self.list(reader, [Kind::ReplicaSet].into_iter().chain(stateful.then_some(Kind::ControllerRevision))).await;
+    }
+
+    async fn targets(&self, reader: &Reader<'_>, targets: BTreeSet<ObjectRef>) {
+        let failed = reader.unread();
+        let unknown = |view: &View, id: &ObjectRef| matches!(view.object(id), Presence::Unknown);
+        let targets: Vec<ObjectRef> = reader.look(|view| {
+            targets
+                .into_iter()
+                .filter(|id| unknown(view, id) && (id.other.is_some() || !failed.contains(id.kind)))
+                .collect()
+        });
+        // One by one, so that discovery is asked once for each kind.
+        for id in &targets {
+            reader.target(id).await;
+        }
+    }
+}
+
+impl Loaded {
+    pub fn view(&self) -> View<'_> {
+        self.evidence.view_alone()
+    }
+
+    /// False only when the API server said so.
+    pub fn exists(&self) -> bool {
+        !self.evidence.namespace.meta.uid.is_empty() || self.evidence.failures.contains_key(&Kind::Namespace)
+    }
+
+    /// What could not be read, and bears on `view`: this namespace's own, or one with more laid over it.
+    pub fn gaps(&self, view: &View) -> Gaps {
+        let matters = |kind: Kind| match kind {
+            Kind::ApiService => !view.all::<Hpa>().is_empty(),
+            Kind::IngressClass => !view.all::<Hpa>().is_empty() && !view.all::<Route>().is_empty(),
+            _ => wants_a_sidecar(view),
+        };
+        let environment = self.environment_gaps.iter().filter(|(kind, _)| matters(**kind));
+        environment.chain(&self.evidence.failures).map(|(kind, error)| (*kind, error.clone())).collect()
+    }
+
+    /// The kinds among [`Self::gaps`], as the policy takes them.
+    pub fn unread(&self, view: &View) -> Kinds {
+        Kinds::of(&Vec::from_iter(self.gaps(view).into_keys()))
+    }
+}
+
+fn namespaced() -> impl Iterator<Item = Kind> {
+    WATCHED.iter().filter(|kind| kind.is_namespaced() && !Environment::KINDS.contains(*kind))
+}
+
+/// With no HPA, pods can only show a request that a template lacks.
+fn pods_matter(view: &View) -> bool {
+    let lacks_requests = |id| view.get::<Workload>(id).found().is_some_and(|own| !cluster::requests_something(own));
+    !view.all::<Hpa>().is_empty() || view.targets().into_iter().any(lacks_requests)
+}
+
+fn wants_a_sidecar(view: &View) -> bool {
+    let mut scaled = view.all::<Hpa>().into_iter().filter_map(|hpa| view.template_of(view.get(&hpa.target).found()?));
+    scaled.any(|(_, template)| INJECTORS.iter().any(|injector| injector.is_wanted(template, view.namespace)))
+}
