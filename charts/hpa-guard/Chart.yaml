@@ -1,0 +1,8 @@
+apiVersion: v2
+name: hpa-guard
+description: An admission webhook that stops broken autoscaling before it is stored
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"
+keywords: [hpa, autoscaling, admission, webhook]

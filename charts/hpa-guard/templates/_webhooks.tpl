@@ -1,0 +1,69 @@
+{{- define "hpa-guard.webhookMetadata" -}}
+{{- $annotations := deepCopy (.Values.webhook.annotations | default dict) -}}
+{{- if eq .Values.certificates.mode "cert-manager" -}}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "hpa-guard.name" .)) -}}
+{{- end -}}
+name: {{ include "hpa-guard.name" . }}
+labels:
+  {{- include "hpa-guard.labels" . | nindent 2 }}
+{{- with $annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/*
+Takes (list $ path), and ends inside namespaceSelector.matchExpressions, for the caller to go on.
+The CA is left out, so that every render is the same and no GitOps tool sees drift.
+*/}}
+{{- define "hpa-guard.webhookBasics" -}}
+{{- $ := first . -}}
+admissionReviewVersions: [v1]
+matchPolicy: Equivalent
+timeoutSeconds: {{ int $.Values.webhook.timeoutSeconds }}
+clientConfig:
+  service:
+    name: {{ include "hpa-guard.name" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
+    path: {{ last . }}
+    port: 443
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ concat (list "kube-system" $.Release.Namespace) ($.Values.webhook.excludedNamespaces | default list) | uniq | toJson }}
+{{- end }}
+
+{{/* Takes (list operations group version resources). */}}
+{{- define "hpa-guard.webhookRule" -}}
+- operations: [{{ index . 0 }}]
+  apiGroups: [{{ index . 1 | quote }}]
+  apiVersions: [{{ index . 2 }}]
+  resources: [{{ index . 3 }}]
+  scope: Namespaced
+{{- end }}
+
+{{/*
+True for a create, and for an update that changes the spec or a label or annotation that a rule reads.
+So finalizers, owner references and controllers' own notes are written even while the guard is down.
+
+An error here would fail closed. Every field is therefore read as optional, and no more than 256 keys
+are searched, which keeps the cost under the API server's limit: past that, any change to them counts.
+*/}}
+{{- define "hpa-guard.mayChangeAVerdict" -}}
+{{- $labels := list "istio.io/persistent-session" -}}
+{{- $annotations := list "hpa-guard.io/" "ingress.class" "alb.ingress.kubernetes.io/actions"
+  "affinity" "sticky" "persisten" "hash-by" "lb-method" "balance-algorithm" "/load-balance" "target-group-attributes"
+  "target-type" "service-upstream" "use-cluster-ip" "backend-config" "upstream-policy" -}}
+request.operation != 'UPDATE'
+|| object.?spec != oldObject.?spec
+{{- range $field, $keys := dict "labels" $labels "annotations" $annotations }}
+|| [object.metadata.?{{ $field }}.orValue({})].exists(now, [oldObject.metadata.?{{ $field }}.orValue({})].exists(was,
+  now != was && (size(now) + size(was) > 256 || [now, was].exists(side, side.exists(key,
+    now[?key] != was[?key] && key.matches('{{ join "|" $keys }}'))))))
+{{- end }}
+|| [object, oldObject].exists_one(side,
+  side.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'keda-operator')
+|| [object, oldObject].exists_one(side,
+  side.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"replicas"'))
+{{- end }}

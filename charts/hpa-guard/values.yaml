@@ -1,0 +1,190 @@
+# No image is published: build one with the Dockerfile and push it to your own registry.
+image:
+  repository: hpa-guard
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Such as sha256:abc... It wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+# Such as [{name: my-registry}].
+imagePullSecrets: []
+
+# Levels that differ from the defaults: deny, warn or off. `hpa-guard rules` lists the ids.
+#   sticky-sessions: deny
+#   no-requests: off
+rules: {}
+
+# The limits of the rule replica-bounds, which is off until `rules` gives it a level.
+replicaBounds:
+  # The lowest minReplicas.
+  lowestMin: null
+  # The highest maxReplicas.
+  highestMax: null
+  # The least gap between the two.
+  leastSpread: null
+
+policy:
+  # Disregard the annotation hpa-guard.io/ignore.
+  forbidExemptions: false
+  # Disregard the namespace annotation hpa-guard.io/rules.
+  forbidNamespaceOverrides: false
+  # Field managers that dry-run a whole set first. On a dry run they get cross-object denials as warnings.
+  dryRunManagers: [kustomize-controller, argocd-controller]
+
+injectors:
+  # Where the ConfigMap linkerd-config is.
+  linkerdNamespace: linkerd
+  # Where the ConfigMap istio-sidecar-injector is.
+  istioNamespace: istio-system
+
+webhook:
+  # What the API server does with a write when the guard does not answer: Fail or Ignore.
+  failurePolicy:
+    # In namespaces labelled hpa-guard.io/mode=enforce.
+    enforce: Fail
+    # In namespaces with any other mode but off.
+    others: Ignore
+  # How long the API server waits. The guard answers within 70% of it.
+  timeoutSeconds: 5
+  # Never sent to the guard, whatever their labels. kube-system and the guard's own namespace never are.
+  excludedNamespaces: []
+  # More CEL conditions, each {name, expression}. A write is sent only if all are true.
+  matchConditions: []
+  # For the webhook configurations. On AKS: {admissions.enforcer/disabled: "true"}.
+  annotations: {}
+
+preserveReplicas:
+  # Adds a mutating webhook that keeps the live spec.replicas of autoscaled workloads, in namespaces
+  # labelled hpa-guard.io/replicas=preserve. It always fails open.
+  enabled: false
+
+audit:
+  # How often one replica judges what is already stored. 0 turns that off.
+  interval: 1m
+
+certificates:
+  # self-managed: the guard makes and renews its own CA and certificate, and keeps caBundle patched.
+  # cert-manager: cert-manager issues the certificate, and its CA injector sets caBundle.
+  # existing-secret: your own Secret, which is mounted and never written.
+  mode: self-managed
+  # For self-managed and cert-manager. Each is renewed when a third of it is left.
+  caLifetime: 43800h
+  lifetime: 2160h
+  certManager:
+    # Such as {kind: ClusterIssuer, name: internal-ca}. Empty makes a private CA.
+    issuerRef: {}
+  existingSecret:
+    # It holds tls.crt and tls.key, valid for SERVICE.NAMESPACE.svc.
+    name: ""
+    # The guard keeps caBundle equal to this key of the Secret. Empty leaves caBundle to something else.
+    caKey: ca.crt
+
+# Two, so that one can be away while enforced namespaces fail closed.
+replicaCount: 2
+
+ports:
+  # The control plane of a private GKE cluster reaches only 443 and 10250.
+  webhook: 10250
+  # Probes and metrics, by plain HTTP.
+  admin: 8080
+
+# For a control plane that cannot reach pod addresses, as on EKS with an overlay network.
+# Both ports must be free on the node, where the kubelet has 10250.
+hostNetwork: false
+# Empty means ClusterFirst, or ClusterFirstWithHostNet on the host network.
+dnsPolicy: ""
+
+service:
+  # Such as the one that asks OpenShift for a serving certificate.
+  annotations: {}
+
+serviceAccount:
+  # Such as a cloud provider's workload identity.
+  annotations: {}
+
+# No cpu limit: throttling would delay every write that waits for a verdict.
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 192Mi
+
+# On OpenShift, which assigns ids itself, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+# With podSecurityContext, this meets the restricted Pod Security profile.
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podDisruptionBudget:
+  # Lets a drain take one replica at a time.
+  enabled: true
+
+# How long a replica keeps serving after SIGTERM, while the Service stops routing to it.
+shutdownDelaySeconds: 5
+
+log:
+  # error, warn, info, debug or trace.
+  level: info
+  # json or text.
+  format: json
+
+# A high class, such as system-cluster-critical, keeps the guard running on a full cluster.
+priorityClassName: ""
+# These three go to the pod as they are.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty spreads the replicas over nodes and zones where that is possible.
+topologySpreadConstraints: []
+
+# For every object.
+commonLabels: {}
+# For the guard's pods.
+podLabels: {}
+podAnnotations: {}
+# More environment variables for the guard, as in a container.
+extraEnv: []
+# Names every object. Empty derives the name from the release.
+fullnameOverride: ""
+
+networkPolicy:
+  # Closes everything but the guard's two ports and its way to the API server.
+  enabled: false
+  # Peers that may call the webhook. Empty means any, since an API server's address differs by provider.
+  webhookFrom: []
+  # Peers that may scrape metrics. Empty means any.
+  metricsFrom: []
+  # Peers that are the API server. Empty means any.
+  apiServerTo: []
+  # Its ports, before and after the Service's address is translated.
+  apiServerPorts: [443, 6443]
+
+serviceMonitor:
+  # Needs the Prometheus Operator's CRDs.
+  enabled: false
+  interval: 30s
+  # What your Prometheus selects by.
+  labels: {}
+
+prometheusRule:
+  # The alerts of files/alerts.yaml. Needs the Prometheus Operator's CRDs.
+  enabled: false
+  # What your Prometheus selects by.
+  labels: {}
+
+dashboard:
+  # A ConfigMap with files/dashboard.json, for Grafana's dashboard sidecar.
+  enabled: false
+  # What the sidecar selects by.
+  labels:
+    grafana_dashboard: "1"
