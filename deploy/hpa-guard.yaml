@@ -1,0 +1,469 @@
+# Generated from charts/hpa-guard by `make manifests`.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: hpa-guard
+  namespace: "hpa-guard"
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: hpa-guard
+      app.kubernetes.io/instance: "hpa-guard"
+      app.kubernetes.io/component: webhook
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hpa-guard
+  namespace: "hpa-guard"
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hpa-guard
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+rules:
+  # What the rules read: watched, and read again before a denial.
+  - apiGroups: [""]
+    resources: [namespaces, services, limitranges, resourcequotas, persistentvolumeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: ["admissionregistration.k8s.io"]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [get, list, watch]
+  - apiGroups: ["apiregistration.k8s.io"]
+    resources: [apiservices]
+    verbs: [get, list, watch]
+  - apiGroups: ["apps"]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch]
+  - apiGroups: ["argoproj.io"]
+    resources: [rollouts]
+    verbs: [get, list, watch]
+  - apiGroups: ["autoscaling"]
+    resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: ["autoscaling.k8s.io"]
+    resources: [verticalpodautoscalers]
+    verbs: [get, list, watch]
+  - apiGroups: ["batch"]
+    resources: [cronjobs]
+    verbs: [get, list, watch]
+  - apiGroups: ["cloud.google.com"]
+    resources: [backendconfigs]
+    verbs: [get, list, watch]
+  - apiGroups: ["configuration.konghq.com"]
+    resources: [kongupstreampolicies]
+    verbs: [get, list, watch]
+  - apiGroups: ["gateway.networking.k8s.io"]
+    resources: [httproutes]
+    verbs: [get, list, watch]
+  - apiGroups: ["networking.k8s.io"]
+    resources: [ingresses, ingressclasses]
+    verbs: [get, list, watch]
+  - apiGroups: ["opentelemetry.io"]
+    resources: [opentelemetrycollectors]
+    verbs: [get, list, watch]
+  - apiGroups: ["policy"]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch]
+  # A workload's pods, and the templates that they were made from.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [list]
+  # An HPA's target, of whatever kind.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get]
+  # The requests that injected sidecars get. Not a Role, as those namespaces may not exist.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [linkerd-config, istio-sidecar-injector]
+    verbs: [get]
+  # Whether metrics-server delivers.
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # The audit's results.
+  - apiGroups: [openreports.io]
+    resources: [reports]
+    verbs: [get, list, create, update, patch, delete]
+  # Its own webhook configurations.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [hpa-guard]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hpa-guard
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: hpa-guard
+subjects:
+  - kind: ServiceAccount
+    name: hpa-guard
+    namespace: "hpa-guard"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hpa-guard
+  namespace: "hpa-guard"
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+rules:
+  # Claims on an HPA's target, and the choice of the replica that audits.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, create, update, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [hpa-guard-tls]
+    verbs: [get, update]
+  # RBAC cannot limit create to one name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hpa-guard
+  namespace: "hpa-guard"
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hpa-guard
+subjects:
+  - kind: ServiceAccount
+    name: hpa-guard
+    namespace: "hpa-guard"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: hpa-guard
+  namespace: "hpa-guard"
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+spec:
+  selector:
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/instance: "hpa-guard"
+    app.kubernetes.io/component: webhook
+  ports:
+    - name: webhook
+      port: 443
+      targetPort: webhook
+    - name: admin
+      port: 8080
+      targetPort: admin
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: hpa-guard
+  namespace: "hpa-guard"
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: hpa-guard
+      app.kubernetes.io/instance: "hpa-guard"
+      app.kubernetes.io/component: webhook
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: webhook
+        app.kubernetes.io/instance: hpa-guard
+        app.kubernetes.io/name: hpa-guard
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: hpa-guard
+      enableServiceLinks: false
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      dnsPolicy: ClusterFirst
+      terminationGracePeriodSeconds: 30
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: hpa-guard
+              app.kubernetes.io/instance: "hpa-guard"
+              app.kubernetes.io/component: webhook
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: hpa-guard
+              app.kubernetes.io/instance: "hpa-guard"
+              app.kubernetes.io/component: webhook
+      containers:
+        - name: hpa-guard
+          image: "hpa-guard:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 192Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          args:
+            - serve
+            - --listen=$(POD_IP):10250
+            - --admin-listen=$(POD_IP):8080
+            - --namespace=hpa-guard
+            - --tls-secret=hpa-guard-tls
+            - --service=hpa-guard
+            - --ca-lifetime=43800h
+            - --cert-lifetime=2160h
+            - --validating-webhook=hpa-guard
+            - --dry-run-managers=kustomize-controller,argocd-controller
+            - --linkerd-namespace=linkerd
+            - --istio-namespace=istio-system
+            - --audit-interval=1m
+            - --shutdown-delay=5s
+            - --log-level=info
+            - --log-format=json
+          env:
+            - name: POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+          ports:
+            - name: webhook
+              containerPort: 10250
+            - name: admin
+              containerPort: 8080
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: admin
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: admin
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: hpa-guard
+  labels:
+    app.kubernetes.io/component: webhook
+    app.kubernetes.io/instance: hpa-guard
+    app.kubernetes.io/name: hpa-guard
+    app.kubernetes.io/version: 0.1.0
+webhooks:
+  - name: enforce.hpa-guard.io
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchPolicy: Equivalent
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: hpa-guard
+        namespace: "hpa-guard"
+        path: /validate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","hpa-guard"]
+        - key: hpa-guard.io/mode
+          operator: In
+          values: [enforce]
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["autoscaling"]
+        apiVersions: [v2]
+        resources: [horizontalpodautoscalers]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["apps"]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["argoproj.io"]
+        apiVersions: [v1alpha1]
+        resources: [rollouts]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["networking.k8s.io"]
+        apiVersions: [v1]
+        resources: [ingresses]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["gateway.networking.k8s.io"]
+        apiVersions: [v1]
+        resources: [httproutes]
+        scope: Namespaced
+    matchConditions:
+      - name: may-change-a-verdict
+        expression: |-
+          request.operation != 'UPDATE'
+          || object.?spec != oldObject.?spec
+          || [object.metadata.?annotations.orValue({})].exists(now, [oldObject.metadata.?annotations.orValue({})].exists(was,
+            now != was && (size(now) + size(was) > 256 || [now, was].exists(side, side.exists(key,
+              now[?key] != was[?key] && key.matches('hpa-guard.io/|ingress.class|alb.ingress.kubernetes.io/actions|affinity|sticky|persisten|hash-by|lb-method|balance-algorithm|/load-balance|target-group-attributes|target-type|service-upstream|use-cluster-ip|backend-config|upstream-policy'))))))
+          || [object.metadata.?labels.orValue({})].exists(now, [oldObject.metadata.?labels.orValue({})].exists(was,
+            now != was && (size(now) + size(was) > 256 || [now, was].exists(side, side.exists(key,
+              now[?key] != was[?key] && key.matches('istio.io/persistent-session'))))))
+          || [object, oldObject].exists_one(side,
+            side.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'keda-operator')
+          || [object, oldObject].exists_one(side,
+            side.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"replicas"'))
+  - name: advise.hpa-guard.io
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    admissionReviewVersions: [v1]
+    matchPolicy: Equivalent
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: hpa-guard
+        namespace: "hpa-guard"
+        path: /validate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","hpa-guard"]
+        # A misspelt mode comes here too, and is told so.
+        - key: hpa-guard.io/mode
+          operator: Exists
+        - key: hpa-guard.io/mode
+          operator: NotIn
+          values: [enforce, "off"]
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["autoscaling"]
+        apiVersions: [v2]
+        resources: [horizontalpodautoscalers]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["apps"]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["argoproj.io"]
+        apiVersions: [v1alpha1]
+        resources: [rollouts]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["networking.k8s.io"]
+        apiVersions: [v1]
+        resources: [ingresses]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["gateway.networking.k8s.io"]
+        apiVersions: [v1]
+        resources: [httproutes]
+        scope: Namespaced
+    matchConditions:
+      - name: may-change-a-verdict
+        expression: |-
+          request.operation != 'UPDATE'
+          || object.?spec != oldObject.?spec
+          || [object.metadata.?annotations.orValue({})].exists(now, [oldObject.metadata.?annotations.orValue({})].exists(was,
+            now != was && (size(now) + size(was) > 256 || [now, was].exists(side, side.exists(key,
+              now[?key] != was[?key] && key.matches('hpa-guard.io/|ingress.class|alb.ingress.kubernetes.io/actions|affinity|sticky|persisten|hash-by|lb-method|balance-algorithm|/load-balance|target-group-attributes|target-type|service-upstream|use-cluster-ip|backend-config|upstream-policy'))))))
+          || [object.metadata.?labels.orValue({})].exists(now, [oldObject.metadata.?labels.orValue({})].exists(was,
+            now != was && (size(now) + size(was) > 256 || [now, was].exists(side, side.exists(key,
+              now[?key] != was[?key] && key.matches('istio.io/persistent-session'))))))
+          || [object, oldObject].exists_one(side,
+            side.metadata.?labels[?'app.kubernetes.io/managed-by'].orValue('') == 'keda-operator')
+          || [object, oldObject].exists_one(side,
+            side.metadata.?annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('').contains('"replicas"'))
