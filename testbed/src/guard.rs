@@ -12,6 +12,8 @@ use crate::{Api, Cluster, Identity, Metrics, Outcome, Process, Scratch, block_on
 
 /// The namespace label that sends writes to the guard with that [`GuardOptions::scope`], and to no other.
 pub const SCOPE_LABEL: &str = "testbed.example/guard";
+/// The object label that sends a write to the guard with that [`GuardOptions::replica`].
+pub const REPLICA_LABEL: &str = "testbed.example/replica";
 const MODE_LABEL: &str = "hpa-guard.io/mode";
 
 #[derive(Clone, Debug)]
@@ -25,11 +27,23 @@ pub struct GuardOptions {
     pub scope: Option<String>,
     /// The administrator's, unless given.
     pub kubeconfig: Option<PathBuf>,
+    /// Guard only the objects whose [`REPLICA_LABEL`] has this value, so that a test can choose who answers.
+    pub replica: Option<String>,
+    /// How long the API server waits for an answer.
+    pub timeout_seconds: u8,
 }
 
 impl GuardOptions {
     pub fn new(binary: impl Into<PathBuf>) -> Self {
-        Self { binary: binary.into(), args: Vec::new(), namespace: "hpa-guard".into(), scope: None, kubeconfig: None }
+        Self {
+            binary: binary.into(),
+            args: Vec::new(),
+            namespace: "hpa-guard".into(),
+            scope: None,
+            kubeconfig: None,
+            replica: None,
+            timeout_seconds: 5,
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -50,6 +64,8 @@ pub struct Guard {
     pub admin_address: SocketAddr,
     pub identity: Identity,
     scope: Option<String>,
+    replica: Option<String>,
+    timeout_seconds: u8,
     webhook: Api,
     admin: Api,
     _scratch: Scratch,
@@ -89,6 +105,8 @@ impl Guard {
             admin_address,
             identity,
             scope: options.scope,
+            replica: options.replica,
+            timeout_seconds: options.timeout_seconds,
             _scratch: scratch,
         })
     }
@@ -106,7 +124,8 @@ impl Guard {
         labels.extend(self.scope.as_deref().map(|scope| (SCOPE_LABEL, scope)));
         let probes = cluster.create_namespace(&name, &labels)?.dry_run();
         let probe = json!({
-            "apiVersion": "v1", "kind": "Service", "metadata": {"name": "probe"}, "spec": {"clusterIP": "None"},
+            "apiVersion": "v1", "kind": "Service", "metadata": {"name": "probe", "labels": self.object_labels()},
+            "spec": {"clusterIP": "None"},
         });
         let reviews = || Metrics(self.admin.get_path("/metrics").stdout).sum("hpa_guard_reviews_total", &[]);
         let before = reviews();
@@ -140,6 +159,26 @@ impl Guard {
         &self.webhook
     }
 
+    /// Stores a configuration for `/mutate`, which fails open. It takes effect a moment later.
+    pub fn register_mutating(&self, cluster: &Cluster) -> Result<()> {
+        let mut configuration = self.configuration();
+        configuration["kind"] = "MutatingWebhookConfiguration".into();
+        let webhook = &mut configuration["webhooks"][0];
+        webhook["name"] = "preserve.hpa-guard.io".into();
+        webhook["clientConfig"]["url"] = format!("https://{}/mutate", self.address).into();
+        webhook["namespaceSelector"]["matchExpressions"][0]["key"] = "hpa-guard.io/replicas".into();
+        webhook["failurePolicy"] = "Ignore".into();
+        webhook["rules"] = json!([{
+            "operations": ["UPDATE"], "apiGroups": ["apps", "argoproj.io"], "apiVersions": ["*"],
+            "resources": ["deployments", "statefulsets", "rollouts"],
+        }]);
+        cluster.api().apply(&configuration).ok()
+    }
+
+    fn object_labels(&self) -> Value {
+        self.replica.as_ref().map_or(json!({}), |replica| json!({REPLICA_LABEL: replica}))
+    }
+
     fn configuration(&self) -> Value {
         let rule = |group: &str, version: &str, resources: &[&str]| {
             json!({
@@ -153,6 +192,7 @@ impl Guard {
             }
             None => ("hpa-guard".into(), json!({"key": SCOPE_LABEL, "operator": "DoesNotExist"})),
         };
+        let name = self.replica.iter().fold(name, |name, replica| format!("{name}-{replica}"));
         json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "ValidatingWebhookConfiguration",
@@ -161,6 +201,7 @@ impl Guard {
                 "name": "validate.hpa-guard.io",
                 "clientConfig": {"url": format!("https://{}/validate", self.address), "caBundle": self.identity.ca_bundle()},
                 "namespaceSelector": {"matchExpressions": [{"key": MODE_LABEL, "operator": "Exists"}, scope]},
+                "objectSelector": {"matchLabels": self.object_labels()},
                 "rules": [
                     rule("autoscaling", "v2", &["horizontalpodautoscalers"]),
                     rule("apps", "v1", &["deployments", "statefulsets"]),
@@ -172,7 +213,7 @@ impl Guard {
                 "matchPolicy": "Equivalent",
                 "failurePolicy": "Fail",
                 "sideEffects": "NoneOnDryRun",
-                "timeoutSeconds": 5,
+                "timeoutSeconds": self.timeout_seconds,
                 "admissionReviewVersions": ["v1"],
             }],
         })

@@ -73,6 +73,8 @@ impl Scratch {
 pub struct Process {
     name: String,
     child: Child,
+    /// To start it again.
+    command: Command,
     log: PathBuf,
     /// Gone once the child is reaped, since its id may then be reused.
     watchdog: Option<Watchdog>,
@@ -85,7 +87,7 @@ impl Process {
         let file = file.with_context(|| format!("opening {}", log.display()))?;
         without_proxy(command).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).process_group(0);
         let child = command.spawn().with_context(|| format!("starting {name}"))?;
-        let mut process = Self { name, child, log, watchdog: None };
+        let mut process = Self { name, child, command: copy_of(command), log, watchdog: None };
         process.watchdog = Some(Watchdog::arm(r#"kill -s KILL "$1""#, process.id().to_string())?);
         Ok(process)
     }
@@ -146,6 +148,25 @@ impl Process {
         self.watchdog = None;
         let _ = self.child.wait();
     }
+
+    /// Kills it if it still runs, and starts it again as it was started before.
+    pub fn restart(&mut self) -> Result<()> {
+        self.kill();
+        *self = Self::spawn(&mut self.command, self.log.clone())?;
+        Ok(())
+    }
+}
+
+fn copy_of(command: &Command) -> Command {
+    let mut copy = Command::new(command.get_program());
+    copy.args(command.get_args()).current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => copy.env(name, value),
+            None => copy.env_remove(name),
+        };
+    }
+    copy
 }
 
 impl Drop for Process {

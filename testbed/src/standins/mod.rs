@@ -1,5 +1,6 @@
 //! Small stand-ins for the parts of a cluster that would need a container engine.
 
+pub mod crds;
 pub mod injector;
 pub mod metrics_api;
 pub mod node;
