@@ -40,7 +40,7 @@ pub fn bed() -> &'static Bed {
 }
 
 /// The error is kept so that every test shows the cause, and not only the first.
-fn started<T>(result: &anyhow::Result<T>) -> &T {
+pub(super) fn started<T>(result: &anyhow::Result<T>) -> &T {
     result.as_ref().unwrap_or_else(|error| panic!("the testbed did not start: {error:#}"))
 }
 

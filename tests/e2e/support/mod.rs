@@ -1,9 +1,11 @@
 //! What every topic needs: a cluster with a guard, and objects to send to it.
 
 mod bed;
+mod custom;
 mod objects;
 
 pub use bed::*;
+pub use custom::*;
 pub use objects::*;
 pub use serde_json::{Value, json};
 

@@ -41,10 +41,14 @@ pub fn hpa(name: &str, target: &Value) -> Value {
     json!({
         "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name},
         "spec": {
-            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": target["kind"], "name": target["metadata"]["name"]},
+            "scaleTargetRef": reference(target),
             "minReplicas": 1, "maxReplicas": 5, "metrics": [utilization("cpu")],
         },
     })
+}
+
+pub fn reference(object: &Value) -> Value {
+    json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": object["metadata"]["name"]})
 }
 
 pub fn resource_metric(resource: &str, target: Value) -> Value {
