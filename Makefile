@@ -1,7 +1,7 @@
 CARGO ?= cargo
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 
-.PHONY: help tools test lint demo playground docs
+.PHONY: help tools test lint demo playground docs bench soak fuzz
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,3 +25,18 @@ demo playground:
 
 docs: ## Regenerate the rule pages in docs/
 	UPDATE_DOCS=1 $(CARGO) test --locked --lib rule_pages
+
+bench: ## Measure CPU, memory and latency with 10,000 workloads, beside OPA (Linux)
+soak: ## Churn objects for 10 minutes, and check that memory stays flat (Linux)
+bench soak:
+	@scripts/setup-tools kubernetes-1.34 opa
+	$(CARGO) build --locked --release --workspace --bins
+	@$(BIN)/../release/testbed $@ --guard $(BIN)/../release/hpa-guard
+
+FUZZ_SECONDS ?= 300
+fuzz: ## Run each fuzz target for 5 minutes (needs cargo-fuzz)
+	for target in $$(ls fuzz/seeds); do \
+	  mkdir -p fuzz/corpus/$$target && \
+	  $(CARGO) fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target \
+	    -- -max_total_time=$(FUZZ_SECONDS) -timeout=20 || exit; \
+	done

@@ -36,6 +36,7 @@ mod process;
 mod proxy;
 mod standins;
 mod tools;
+mod usage;
 mod wait;
 
 pub use api::Api;
@@ -44,7 +45,7 @@ pub use command::Invocation;
 pub use examples::{Manifest, RuleExample};
 pub use guard::{Guard, GuardOptions, REPLICA_LABEL, SCOPE_LABEL};
 pub use metrics::Metrics;
-pub use net::free_address;
+pub use net::{free_address, serve_https};
 pub use outcome::Outcome;
 pub use pki::Identity;
 pub use process::{Process, Scratch};

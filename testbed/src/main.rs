@@ -1,5 +1,6 @@
-//! What `make demo` and `make playground` run.
+//! What the Makefile runs besides the tests: the demo, the playground and the benchmarks.
 
+mod bench;
 mod demo;
 
 use std::process::ExitCode;
@@ -13,12 +14,22 @@ enum Command {
     Demo(demo::play::Args),
     /// Keep the control plane and the guard running for your own files, until Ctrl-C.
     Playground(demo::playground::Args),
+    /// Measure the guard in a full cluster, beside OPA and a server that only skims the JSON.
+    Bench(bench::webhook::Args),
+    /// Churn objects for some minutes, and check that the guard's memory stays flat.
+    Soak(bench::soak::Args),
+    /// The server that only skims the JSON. `bench` starts it.
+    #[command(hide = true)]
+    Floor(bench::FloorArgs),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Demo(args) => demo::play::run(args),
         Command::Playground(args) => demo::playground::run(args),
+        Command::Bench(args) => bench::webhook::run(args),
+        Command::Soak(args) => bench::soak::run(args),
+        Command::Floor(args) => bench::floor(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -32,7 +32,7 @@ pub fn free_address() -> Result<SocketAddr> {
 }
 
 /// Serves `routes` on a free port until the task is dropped.
-pub(crate) fn serve_https(identity: &Identity, routes: axum::Router) -> Result<(SocketAddr, Task)> {
+pub fn serve_https(identity: &Identity, routes: axum::Router) -> Result<(SocketAddr, Task)> {
     let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?];
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
     #[allow(deprecated, reason = "ring is the provider that kube and rcgen already bring")]

@@ -1,0 +1,10 @@
+//! Benchmarks. Each compares things within one run, since absolute figures belong to the machine.
+
+mod baselines;
+mod fleet;
+mod latency;
+mod load;
+pub mod soak;
+pub mod webhook;
+
+pub use baselines::{FloorArgs, floor};
