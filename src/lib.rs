@@ -5,13 +5,17 @@
 mod audit;
 mod cli;
 mod cluster;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;
 mod metrics;
 mod model;
 mod policy;
 mod report;
 mod rules;
 mod snapshot;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod testing;
 mod text;
 mod tls;

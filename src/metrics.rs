@@ -17,6 +17,7 @@ pub struct Metrics {
     pub preserved: IntCounter,
     pub api_requests: IntCounterVec,
     pub undecodable: IntCounterVec,
+    pub watch_lists: IntCounterVec,
     pub watch_contact: IntGaugeVec,
     pub certificate_expiry: IntGaugeVec,
     pub events_dropped: IntCounter,
@@ -42,6 +43,7 @@ impl Metrics {
             preserved: counter("replicas_preserved_total", "Updates whose replica count was kept.")?,
             api_requests: counters("api_requests_total", "Reads sent to the API server.", &["purpose"])?,
             undecodable: counters("undecodable_objects_total", "Stored objects that were passed over.", &["resource"])?,
+            watch_lists: counters("watch_lists_total", "Full lists made to start or restart a watch.", &["resource"])?,
             watch_contact: gauges(
                 "watch_last_contact_timestamp_seconds",
                 "When each watch last heard from the API server.",

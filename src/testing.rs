@@ -1,13 +1,15 @@
-//! Shared by the unit tests.
+//! Shared by the unit tests and the fuzz targets.
 
-use proptest::test_runner::{Config, RngSeed};
+#![cfg_attr(not(test), allow(dead_code))]
 
 use crate::model::{Kind, Kinds, Namespace, Object, ObjectRef};
 use crate::policy::{Change, Judged, Policy, Verdict};
 use crate::snapshot::{Environment, Inventory, Layer, Origin, View, Writer};
 
 /// The same cases on every run, so a failure in CI is one that anyone can repeat.
-pub fn seeded() -> Config {
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
     Config { rng_seed: RngSeed::Fixed(0x0068_7061), failure_persistence: None, ..Config::default() }
 }
 

@@ -128,6 +128,7 @@ impl Watch<'_> {
         });
         self.version = list.await?;
         self.index.finish_list(self.kind, |namespace, name| listed.contains(&key(namespace, name)));
+        self.api.metrics().watch_lists.with_label_values(&[self.kind.info().plural]).inc();
         self.note_contact();
         Ok(())
     }

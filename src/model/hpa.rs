@@ -233,11 +233,11 @@ struct ScaleUp {
 #[serde(default, rename_all = "camelCase")]
 struct WireMetric {
     r#type: Name,
-    resource: Option<WireSource>,
-    container_resource: Option<WireSource>,
-    pods: Option<WireSource>,
-    object: Option<WireSource>,
-    external: Option<WireSource>,
+    resource: Option<Box<WireSource>>,
+    container_resource: Option<Box<WireSource>>,
+    pods: Option<Box<WireSource>>,
+    object: Option<Box<WireSource>>,
+    external: Option<Box<WireSource>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -267,7 +267,7 @@ struct Target {
 
 impl WireMetric {
     fn facts(self, index: usize) -> Option<Metric> {
-        let (source, WireSource { name, container, metric, target }) = match &*self.r#type {
+        let (source, fields) = match &*self.r#type {
             "Resource" => (Source::Resource, self.resource?),
             "ContainerResource" => (Source::ContainerResource, self.container_resource?),
             "Pods" => (Source::Pods, self.pods?),
@@ -275,6 +275,7 @@ impl WireMetric {
             "External" => (Source::External, self.external?),
             _ => return None,
         };
+        let WireSource { name, container, metric, target } = *fields;
         let (average, value) = (target.average_value.map(Measure::AverageValue), target.value.map(Measure::Value));
         let measure = match source {
             Source::Resource | Source::ContainerResource => {

@@ -7,6 +7,7 @@ mod hpa;
 mod installs;
 mod kind;
 mod labels;
+mod limits;
 mod meta;
 mod object;
 mod pod;
@@ -30,7 +31,7 @@ pub use quantity::Quantity;
 pub use selector::{Selector, is_dns_name};
 pub use traffic::{Balancer, Binding, Route, Service};
 pub use wire::Text;
-pub use workload::{Declared, Workload};
+pub use workload::{Declared, Workload, WorkloadJson};
 
 /// A short, immutable string that is cheap to clone: names, keys and values.
 pub type Name = smol_str::SmolStr;

@@ -72,6 +72,12 @@ impl From<serde_json::Error> for DecodeError {
     }
 }
 
+impl From<limits::Excess> for DecodeError {
+    fn from(excess: limits::Excess) -> Self {
+        Self(excess.to_string())
+    }
+}
+
 impl Object {
     pub fn id(&self) -> &ObjectRef {
         &self.meta().id
@@ -82,12 +88,15 @@ impl Object {
     }
 
     pub fn decode(kind: Kind, json: &str) -> Result<Object, DecodeError> {
-        Self::decode_exactly(kind, json).or_else(|error| {
+        limits::check_text(json)?;
+        let object = Self::decode_exactly(kind, json).or_else(|error| {
             // To Kubernetes a null is an absent field. The API server seldom sends one, so try that second.
             let mut value: Value = serde_json::from_str(json).map_err(|_| error)?;
             drop_nulls(&mut value);
-            Ok(Self::decode_exactly(kind, &value.to_string())?)
-        })
+            Self::decode_exactly(kind, &value.to_string())
+        })?;
+        limits::check_facts(&object)?;
+        Ok(object)
     }
 
     fn decode_exactly(kind: Kind, json: &str) -> serde_json::Result<Object> {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::object::parse;
 use super::pod::{Templated, WireTemplate};
 use super::wire::{Metadata, Reference, Wire};
-use super::{Kind, Meta, Name, ObjectRef, PodTemplate, Selector};
+use super::{Kind, Meta, Name, Object, ObjectRef, PodTemplate, Selector, limits};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -39,6 +39,22 @@ pub enum Declared {
 pub struct ReplicasOwner {
     pub manager: Name,
     pub applies: bool,
+}
+
+/// A workload that is parsed in passing, as part of a larger document.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct WorkloadJson<'a>(#[serde(borrow)] Wire<'a, Spec<'a>>);
+
+impl WorkloadJson<'_> {
+    /// The longest text that is safe to parse this way, unchecked.
+    pub const LARGEST: usize = limits::MOST_VALUES;
+
+    /// `None` for anything odd. [`Object::decode`] can then say what is wrong.
+    pub fn into_object(self, kind: Kind) -> Option<Object> {
+        let object = Object::from(Workload::from_wire(kind, self.0));
+        (!object.id().name.is_empty() && limits::check_facts(&object).is_ok()).then_some(object)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -108,15 +124,18 @@ impl Workload {
             let selector = spec.selector.or_else(|| Some(template.labels.clone().into()));
             return Ok(Self { selector, template: Some(template), ..Self::counted(kind, &metadata, spec.replicas) });
         }
-        let Wire { metadata, spec, .. } = parse::<Wire<Spec>>(json)?;
+        Ok(Self::from_wire(kind, parse(json)?))
+    }
+
+    fn from_wire(kind: Kind, Wire { metadata, spec, .. }: Wire<Spec>) -> Self {
         let per_replica: Vec<Name> = spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name).collect();
         let template = spec.template.or(spec.job_template.map(|job| job.spec.template));
-        Ok(Self {
+        Self {
             selector: spec.selector.filter(|selector| !selector.is_empty()),
             template: template.filter(|_| spec.workload_ref.is_none()).map(|template| template.facts(&per_replica)),
             template_from: spec.workload_ref.map(|source| Box::new(source.resolve())),
             ..Self::counted(kind, &metadata, spec.replicas)
-        })
+        }
     }
 
     fn counted(kind: Kind, metadata: &Metadata, replicas: Option<i32>) -> Self {

@@ -56,7 +56,13 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         if snapshot.view.origin == Origin::Index && hpa.health == Health::Working {
             continue;
         }
+        let mut judged = Vec::new();
         for (metric, resource, _) in hpa.utilization_metrics() {
+            // A repeated metric would repeat the findings for every container.
+            if judged.contains(&(resource, &metric.container)) {
+                continue;
+            }
+            judged.push((resource, &metric.container));
             let pods = snapshot.pods();
             let Some(spec) = pods.spec() else { continue };
             // One bad pod breaks the metric. If the newest is good, the bad ones are on their way out.

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
-use http::StatusCode;
+use http::{StatusCode, header};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
@@ -48,7 +48,7 @@ impl IntoResponse for Refusal {
             Refusal::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Refusal::Busy => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, format!("{self}\n")).into_response()
+        (status, [(header::CONNECTION, "close")], format!("{self}\n")).into_response()
     }
 }
 

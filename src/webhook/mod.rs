@@ -3,8 +3,8 @@
 mod admin;
 mod body;
 mod preserve;
-mod reply;
-mod review;
+pub mod reply;
+pub mod review;
 mod server;
 mod validate;
 

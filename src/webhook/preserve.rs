@@ -18,10 +18,7 @@ impl Guard {
     }
 
     async fn try_preserve(&self, review: &Review<'_>, deadline: Instant) -> Option<Reply> {
-        let kind = review
-            .written_kind()
-            .filter(|kind| matches!(kind, Kind::Deployment | Kind::StatefulSet | Kind::Rollout))?;
-        let change = review.change(kind).ok()?;
+        let change = review.write.as_ref()?.1.as_ref().ok()?;
         let (written, stored) = (change.object.get::<Workload>()?, change.stored.as_ref()?.get::<Workload>()?);
         // Zero is a pause, in either direction.
         let (Some(live @ 1..), Some(wanted @ 1..)) = (stored.replicas, written.replicas) else { return None };
@@ -29,7 +26,7 @@ impl Guard {
             return None;
         }
 
-        let reader = Reader::new(&self.api, &self.index, Arc::new(Namespace::bare(review.namespace())), deadline);
+        let reader = Reader::new(&self.api, &self.index, Arc::new(Namespace::bare(&review.namespace)), deadline);
         tokio::join!(reader.namespace(), reader.list(Kind::Hpa));
         let evidence = reader.finish();
         if !evidence.failures.is_empty() {
@@ -48,7 +45,7 @@ impl Guard {
         let (id, user) = (&written.meta.id, &*change.writer.user);
         self.metrics.preserved.inc();
         tracing::info!(
-            namespace = review.namespace(),
+            namespace = &*review.namespace,
             object = id.to_string(),
             user,
             live,

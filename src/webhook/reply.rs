@@ -102,7 +102,9 @@ fn first(lines: impl Iterator<Item = String>, most: usize) -> Vec<String> {
     let mut lines = lines.fuse();
     let mut kept: Vec<String> = lines.by_ref().take(most).collect();
     let more = lines.count();
-    kept.extend((more > 0).then(|| format!("[hpa-guard] and {more} more; `hpa-guard check` lists them all")));
+    kept.extend(
+        (more > 0).then(|| format!("[hpa-guard] and {more} more. Fix: run `hpa-guard check` to see them all.")),
+    );
     kept
 }
 

@@ -3,28 +3,28 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
 
+use super::Guard;
 use super::reply::{Reply, incomplete_warning};
 use super::review::Review;
-use super::{Guard, JUDGED};
 use crate::cluster::{Claim, Evidence, Notice, Reader};
-use crate::model::{Hpa, Kind, Namespace, Object};
+use crate::model::{Hpa, Namespace, Object};
 use crate::policy::{Change, Mode, Verdict};
 use crate::rules::{Level, RuleId};
 use crate::snapshot::Origin;
 use crate::text::printable;
 
+/// Each may hold the lists of a whole namespace, so this bounds their memory.
+static LIVE_REVIEWS: Semaphore = Semaphore::const_new(16);
+
 impl Guard {
     pub(super) async fn validate(&self, review: &Review<'_>, deadline: Instant) -> Reply {
         let started = Instant::now();
-        let kind = review.written_kind().filter(|kind| JUDGED.contains(*kind));
-        let excluded = review.namespace().is_empty()
-            || self.policy.excluded_namespaces.iter().any(|name| name == review.namespace());
-        let outcome = match kind.filter(|_| !excluded) {
-            Some(kind) => self.review(review, kind, deadline).await,
-            None => None,
-        };
+        let kind = review.write.as_ref().map(|(kind, _)| *kind);
+        let excluded = review.namespace.is_empty() || self.policy.excluded_namespaces.contains(&review.namespace);
+        let outcome = if excluded { None } else { self.review(review, deadline).await };
         let verdict = match &outcome {
             None => "skipped",
             Some((reply, _)) if reply.denial.is_some() => "denied",
@@ -39,13 +39,13 @@ impl Guard {
     }
 
     /// `None` when the namespace has not opted in.
-    async fn review(&self, review: &Review<'_>, kind: Kind, deadline: Instant) -> Option<(Reply, Origin)> {
+    async fn review(&self, review: &Review<'_>, deadline: Instant) -> Option<(Reply, Origin)> {
+        let (kind, change) = review.write.as_ref()?;
         let cached =
-            self.index.namespace(review.namespace()).filter(|namespace| self.policy.mode(namespace) != Mode::Off);
-        let change = review.change(kind);
+            self.index.namespace(&review.namespace).filter(|namespace| self.policy.mode(namespace) != Mode::Off);
 
         // The hot path. Nothing new can be found, so nothing can be denied and nothing needs confirming.
-        if let (Some(namespace), Ok(change)) = (&cached, &change)
+        if let (Some(namespace), Ok(change)) = (&cached, change)
             && change.is_neutral()
         {
             let evidence = Evidence::new(namespace.clone(), self.index.environment());
@@ -53,8 +53,10 @@ impl Guard {
         }
 
         let is_cached = cached.is_some();
-        let namespace = cached.unwrap_or_else(|| Arc::new(Namespace::bare(review.namespace())));
+        let namespace = cached.unwrap_or_else(|| Arc::new(Namespace::bare(&review.namespace)));
         let live = async {
+            // Past the deadline it goes on without a turn, and every read fails at once.
+            let _turn = timeout_at(deadline, LIVE_REVIEWS.acquire()).await;
             let reader = Reader::new(&self.api, &self.index, namespace, deadline);
             if !is_cached {
                 // The API server called, so it may know of a label that the watch has not brought yet.
@@ -63,11 +65,11 @@ impl Guard {
             let mode = reader.look(|view| self.policy.mode(view.namespace));
             match change {
                 _ if mode == Mode::Off => self.unjudged(&reader.finish()),
-                Ok(change) if change.is_neutral() => Some(self.conclude(&change, &reader.finish(), Origin::Index).0),
-                Ok(change) => self.confirm(&change, reader, is_cached, deadline).await,
+                Ok(change) if change.is_neutral() => Some(self.conclude(change, &reader.finish(), Origin::Index).0),
+                Ok(change) => self.confirm(change, reader, is_cached, deadline).await,
                 Err(error) => {
                     let cause = format!("cannot read the {}: {error}", kind.info().name);
-                    Some(self.incomplete("object", review.namespace(), &cause, mode))
+                    Some(self.incomplete("object", &review.namespace, &cause, mode))
                 }
             }
         };

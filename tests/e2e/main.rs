@@ -10,6 +10,7 @@ mod examples;
 mod exemptions;
 mod injectors;
 mod judging_changes;
+mod limits;
 mod metric_rules;
 mod modes;
 mod readiness;
