@@ -1,7 +1,7 @@
 CARGO ?= cargo
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 
-.PHONY: help tools test lint demo playground docs bench soak fuzz
+.PHONY: help tools test lint demo playground docs bench soak fuzz manifests image-test
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,3 +40,10 @@ fuzz: ## Run each fuzz target for 5 minutes (needs cargo-fuzz)
 	  $(CARGO) fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target \
 	    -- -max_total_time=$(FUZZ_SECONDS) -timeout=20 || exit; \
 	done
+
+manifests: ## Regenerate deploy/hpa-guard.yaml from the chart
+	@scripts/setup-tools helm-4
+	manifests=$$(scripts/render-deploy) && printf '%s\n' "$$manifests" > deploy/hpa-guard.yaml
+
+image-test: ## Build the Dockerfile with buildah, and check the image
+	scripts/image-test
