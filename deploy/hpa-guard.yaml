@@ -115,7 +115,8 @@ rules:
   # The audit's results.
   - apiGroups: [openreports.io]
     resources: [reports]
-    verbs: [get, list, create, update, patch, delete]
+    resourceNames: [hpa-guard]
+    verbs: [list, create, patch, delete]
   # Its own webhook configurations.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

@@ -54,7 +54,8 @@ rules:
   # The audit's results.
   - apiGroups: [openreports.io]
     resources: [reports]
-    verbs: [get, list, create, update, patch, delete]
+    resourceNames: [hpa-guard]
+    verbs: [list, create, patch, delete]
   {{- end }}
   # Its own webhook configurations.
   {{- $patches := include "hpa-guard.patchesTrust" . }}

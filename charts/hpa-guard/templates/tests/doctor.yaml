@@ -16,4 +16,4 @@ spec:
   containers:
     - name: doctor
       {{- include "hpa-guard.containerBasics" . | nindent 6 }}
-      args: [doctor, --read-only, --namespace={{ .Release.Namespace }}]
+      args: [doctor, --read-only, --namespace={{ .Release.Namespace }}, --webhook={{ include "hpa-guard.name" . }}]
