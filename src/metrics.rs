@@ -1,7 +1,9 @@
 //! Prometheus metrics. Every label takes its values from a fixed set, never from a user's text.
 
 use prometheus::core::Collector;
-use prometheus::{HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use crate::rules::RuleId;
 
@@ -21,6 +23,9 @@ pub struct Metrics {
     pub watch_contact: IntGaugeVec,
     pub certificate_expiry: IntGaugeVec,
     pub events_dropped: IntCounter,
+    pub audit_findings: IntGaugeVec,
+    pub audit_leader: IntGauge,
+    pub audit_last_success: IntGauge,
 }
 
 impl Metrics {
@@ -29,6 +34,7 @@ impl Metrics {
         let counters = |name, help, labels| register(&registry, IntCounterVec::new(Opts::new(name, help), labels));
         let gauges = |name, help, labels| register(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
         let counter = |name, help| register(&registry, IntCounter::new(name, help));
+        let gauge = |name, help| register(&registry, IntGauge::new(name, help));
         let latency = HistogramOpts::new("review_duration_seconds", "Time to answer a review, by the evidence used.")
             .buckets(vec![0.0001, 0.0005, 0.0025, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0]);
 
@@ -55,6 +61,16 @@ impl Metrics {
                 &["certificate"],
             )?,
             events_dropped: counter("events_dropped_total", "Events lost to the rate limit or to an error.")?,
+            audit_findings: gauges(
+                "audit_findings",
+                "Findings in the last audit. Zero unless this replica audits.",
+                &["rule", "level"],
+            )?,
+            audit_leader: gauge("audit_leader", "Whether this replica audits.")?,
+            audit_last_success: gauge(
+                "audit_last_success_timestamp_seconds",
+                "When an audit last ended with no failure. Zero unless this replica audits.",
+            )?,
             registry,
         };
         metrics.start_at_zero();
@@ -65,6 +81,9 @@ impl Metrics {
     fn start_at_zero(&self) {
         for rule in RuleId::ALL.iter().map(|rule| rule.as_str()) {
             self.exemptions.with_label_values(&[rule]);
+            for level in ["deny", "warn"] {
+                self.audit_findings.with_label_values(&[rule, level]);
+            }
             for outcome in ["denied", "warned", "audited"] {
                 self.findings.with_label_values(&[rule, outcome]);
             }

@@ -52,11 +52,12 @@ impl Cluster {
 
     /// The cluster as the server's watches have it, with one live read at a time for the rest.
     pub fn watched(api: Api, index: Arc<Index>) -> Self {
-        let synced = index.synced();
+        let (synced, environment) = (index.synced(), index.environment());
         // The server is ready without these only when they are withheld.
         let withheld = WATCHED.iter().filter(|kind| Environment::KINDS.contains(*kind) && !synced.contains(*kind));
+        let withheld = withheld.filter(|kind| environment.may_serve(*kind));
         let environment_gaps = withheld.map(|kind| (kind, ApiError::refused(403))).collect();
-        Self { api, environment: Mutex::new(index.environment()), index, environment_gaps, width: 1 }
+        Self { api, environment: Mutex::new(environment), index, environment_gaps, width: 1 }
     }
 
     /// Lists each kind once for all namespaces, and returns their names. `progress` hears each kind's running count.

@@ -1,13 +1,17 @@
 //! The command line: one file a command.
 
+mod audit;
 mod kube_options;
 mod logging;
+mod progress;
 mod rule_options;
 mod rules;
 mod serve;
 mod tls_options;
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -24,6 +28,8 @@ struct Cli {
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Serve>),
+    /// Find what is already broken in a cluster, with read rights only
+    Audit(Box<audit::Audit>),
     /// List the rules, or explain one
     Rules(rules::Rules),
 }
@@ -32,16 +38,26 @@ enum Command {
 pub const COULD_NOT_RUN: u8 = 2;
 
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(arguments());
     crate::tls::provider().install_default().ok();
     let outcome = match cli.command {
         Command::Serve(serve) => block_on(serve.run()),
+        Command::Audit(audit) => block_on(audit.run()),
         Command::Rules(rules) => rules.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", crate::text::printable(&format!("{error:#}")));
         ExitCode::from(COULD_NOT_RUN)
     })
+}
+
+/// kubectl runs a copy or link named `kubectl-hpa_guard` as a plugin. Help then shows what the user typed.
+fn arguments() -> impl Iterator<Item = OsString> {
+    let is_plugin = |program: &OsString| Path::new(program).file_stem().is_some_and(|name| name == "kubectl-hpa_guard");
+    let mut arguments = std::env::args_os();
+    let program =
+        arguments.next().map(|program| if is_plugin(&program) { "kubectl hpa-guard".into() } else { program });
+    program.into_iter().chain(arguments)
 }
 
 /// Unlike `print!`, this does not panic when the reader is `head`.

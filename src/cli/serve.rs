@@ -9,10 +9,12 @@ use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 
 use super::logging::Logging;
 use super::rule_options::RuleOptions;
 use super::tls_options::TlsOptions;
+use crate::audit::Background;
 use crate::cluster::{self, Api, Claims, Events, Index, Purpose};
 use crate::metrics::Metrics;
 use crate::model::Name;
@@ -46,6 +48,10 @@ pub struct Serve {
     #[arg(long, env = "HPA_GUARD_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION", value_parser = duration)]
     shutdown_delay: Duration,
 
+    /// The pause between two rounds of the background audit. 0 turns it off
+    #[arg(long, env = "HPA_GUARD_AUDIT_INTERVAL", default_value = "1m", value_name = "DURATION", value_parser = duration)]
+    audit_interval: Duration,
+
     #[command(flatten)]
     tls: TlsOptions,
 
@@ -71,6 +77,16 @@ impl Serve {
         let acceptor = serving.acceptor()?;
         let (bundles, trusted) = (self.tls.bundles(&client), readiness.hold("a certificate that the webhook trusts"));
         let certificates = tasks.spawn(async move { source.reconcile_forever(bundles, &serving, trusted).await });
+        let auditing = TaskTracker::new();
+        if !self.audit_interval.is_zero() {
+            let audit = self.audit(&client, &guard).run(
+                self.namespace.clone(),
+                readiness.clone().reached(),
+                stop.leaving.clone(),
+            );
+            tasks.spawn(auditing.track_future(audit));
+        }
+        auditing.close();
         tasks.spawn(webhook::serve_admin(admin_listener, readiness, stop.clone(), metrics.clone()));
         let server =
             tokio::spawn(webhook::serve_tls(listener, acceptor, webhook::routes(guard.clone()), stop.clone(), metrics));
@@ -88,8 +104,19 @@ impl Serve {
         sleep(self.shutdown_delay).await;
         stop.draining.cancel();
         timeout(DRAIN, server).await.ok();
-        timeout(Duration::from_secs(1), guard.claims.finish()).await.ok();
+        timeout(Duration::from_secs(2), async { tokio::join!(guard.claims.finish(), auditing.wait()) }).await.ok();
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn audit(&self, client: &kube::Client, guard: &Guard) -> Background {
+        Background {
+            client: client.clone(),
+            index: guard.index.clone(),
+            policy: Arc::new(guard.policy.clone()),
+            metrics: guard.metrics.clone(),
+            instance: instance(),
+            interval: self.audit_interval,
+        }
     }
 
     fn start_guard(
@@ -114,8 +141,7 @@ impl Serve {
         let sweeper = claims.clone();
         tasks.spawn(async move { sweeper.sweep_forever().await });
 
-        let instance = std::env::var("HOSTNAME").unwrap_or_else(|_| "hpa-guard".to_owned());
-        let (events, publish) = Events::new(client.clone(), instance, metrics.clone());
+        let (events, publish) = Events::new(client.clone(), instance(), metrics.clone());
         tasks.spawn(publish);
 
         let policy = Policy {
@@ -125,6 +151,11 @@ impl Serve {
         };
         Arc::new(Guard { policy, api: api(Purpose::Admission), index, claims, events, metrics: metrics.clone() })
     }
+}
+
+/// The pod's name.
+fn instance() -> String {
+    std::env::var("HOSTNAME").unwrap_or_else(|_| "hpa-guard".to_owned())
 }
 
 async fn bind(address: SocketAddr) -> Result<TcpListener> {

@@ -137,8 +137,7 @@ impl Claims {
 fn lease_for(hpa: &Hpa) -> Lease {
     let Hpa { meta, target, .. } = hpa;
     let target = format!("{}/{}/{}", meta.namespace, target.group(), target.for_kubectl());
-    let digest = ring::digest::digest(&ring::digest::SHA256, target.as_bytes());
-    let digest: String = digest.as_ref().iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+    let digest = crate::text::digest(&target);
     // The holder's own annotations travel with the claim, since they count for whoever comes second.
     let annotations = [
         (TARGET, target),

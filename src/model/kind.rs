@@ -82,6 +82,15 @@ impl Kind {
         }
     }
 
+    /// As kubectl and RBAC errors name it: `deployments.apps`.
+    pub fn resource(self) -> String {
+        match self.info() {
+            _ if self == Kind::Other => "the /scale of custom resources".to_owned(),
+            KindInfo { group: "", plural, .. } => (*plural).to_owned(),
+            KindInfo { group, plural, .. } => format!("{plural}.{group}"),
+        }
+    }
+
     pub fn is_namespaced(self) -> bool {
         !matches!(self, Kind::Namespace | Kind::IngressClass | Kind::ApiService | Kind::PodWebhooks | Kind::Crd)
     }

@@ -29,6 +29,13 @@ impl Readiness {
         }
     }
 
+    /// Returns once nothing is awaited.
+    pub async fn reached(self) {
+        while !self.awaited().is_empty() {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    }
+
     pub fn awaited(&self) -> Vec<&'static str> {
         self.0.lock().iter().copied().collect()
     }

@@ -118,6 +118,7 @@ impl Api {
         let mut outcome = Outcome {
             action,
             success: head.status.is_success(),
+            code: None,
             status: Some(head.status.as_u16()),
             stdout: body,
             stderr: String::new(),

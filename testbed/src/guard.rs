@@ -90,6 +90,8 @@ impl Guard {
             .env("KUBECONFIG", options.kubeconfig.as_deref().unwrap_or(cluster.kubeconfig()))
             // When the testbed itself runs in a pod, the guard must not find that pod's cluster.
             .env_remove("KUBERNETES_SERVICE_HOST")
+            // Guards share clusters, and tests count their calls and Events. A flag in `args` wins over this.
+            .env("HPA_GUARD_AUDIT_INTERVAL", "0")
             .args(["serve", "--listen", &address.to_string(), "--admin-listen", &admin_address.to_string()])
             .arg("--tls-cert")
             .arg(scratch.write("tls.crt", &identity.certificate)?)

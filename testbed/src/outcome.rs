@@ -13,6 +13,8 @@ pub struct Outcome {
     /// The command line, or the method and path.
     pub action: String,
     pub success: bool,
+    /// The exit code of a command that ended by itself.
+    pub code: Option<i32>,
     /// The HTTP status of a request that got an answer.
     pub status: Option<u16>,
     /// What a command printed, or the body of a response.
@@ -29,6 +31,7 @@ impl Outcome {
         Self {
             action,
             success: output.status.success(),
+            code: output.status.code(),
             status: None,
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
             warnings: stderr.lines().filter_map(printed_warning).collect(),

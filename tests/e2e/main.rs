@@ -3,7 +3,9 @@
 //! This is one binary so that the tests can share one cluster, each in namespaces of its own.
 
 mod affinity;
+mod audit;
 mod back_to_back;
+mod background_audit;
 mod bad_input;
 mod duplicate_hpa;
 mod examples;

@@ -1,5 +1,6 @@
 //! What every topic needs: a cluster with a guard, and objects to send to it.
 
+pub mod auditing;
 mod bed;
 mod custom;
 mod objects;

@@ -1,0 +1,187 @@
+//! The server's audit: round after round on the elected replica, over the namespaces that opted in.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::load::{Cluster, Gaps};
+use super::records::Records;
+use crate::cluster::{Api, ApiError, Election, Index, Notice, Purpose, Reports};
+use crate::metrics::Metrics;
+use crate::model::Name;
+use crate::policy::{Mode, Policy};
+use crate::rules::{Level, RuleId};
+
+const LEASE: &str = "hpa-guard-audit";
+/// Before each request. They go one at a time, so there are never more than ten a second.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Background {
+    pub client: kube::Client,
+    pub index: Arc<Index>,
+    pub policy: Arc<Policy>,
+    pub metrics: Arc<Metrics>,
+    /// The name of this replica.
+    pub instance: String,
+    /// From the end of one round to the start of the next.
+    pub interval: Duration,
+}
+
+/// By namespace.
+type Ledger = BTreeMap<Name, Records>;
+
+/// What went wrong in one round: for each thing and cause, in how many namespaces.
+#[derive(Default)]
+struct Troubles(BTreeMap<(String, String), (ApiError, usize)>);
+
+impl Background {
+    /// Stands for election once the server is `ready`. Returns when it is `leaving`, with the Lease given up.
+    pub async fn run(self, namespace: Name, ready: impl Future<Output = ()>, leaving: CancellationToken) {
+        let mut election = Election::new(self.client.clone(), &namespace, LEASE, &self.instance);
+        let terms = async {
+            ready.await;
+            loop {
+                election.win().await;
+                tracing::info!("this replica audits now");
+                self.metrics.audit_leader.set(1);
+                tokio::select! { () = election.hold() => {}, () = self.lead() => {} }
+                tracing::warn!("this replica has lost the audit's Lease");
+                self.step_down();
+            }
+        };
+        leaving.run_until_cancelled(terms).await;
+        self.step_down();
+        election.resign().await;
+    }
+
+    fn step_down(&self) {
+        self.count(&Ledger::new());
+        self.metrics.audit_last_success.set(0);
+        self.metrics.audit_leader.set(0);
+    }
+
+    async fn lead(&self) {
+        let mut ledger = Ledger::new();
+        loop {
+            let troubles = self.round(&mut ledger).await;
+            self.count(&ledger);
+            // What RBAC withholds is the install's choice, and no failure.
+            if troubles.0.values().all(|(error, _)| error.is(403)) {
+                self.metrics.audit_last_success.set(jiff::Timestamp::now().as_second());
+            }
+            for ((what, _), (error, namespaces)) in troubles.0 {
+                tracing::warn!(%error, namespaces, "the audit cannot {what}");
+            }
+            let next = Instant::now() + self.interval;
+            self.announce(&mut ledger, next).await;
+            sleep_until(next).await;
+        }
+    }
+
+    async fn round(&self, ledger: &mut Ledger) -> Troubles {
+        let api = Api::new(self.client.clone(), self.metrics.clone(), Purpose::Audit).paced(PAUSE);
+        let cluster = Cluster::watched(api.clone(), self.index.clone());
+        let reports = Reports { client: self.client.clone(), api };
+        let mut troubles = Troubles::default();
+        let mut stored = reports.list(&self.index.environment()).await.unwrap_or_else(|error| {
+            troubles.note("list its reports", error);
+            None
+        });
+
+        // Those with findings too, so that one which opted out is cleared, under whichever leader it did so.
+        let mut names = self.index.namespace_names();
+        names.extend(ledger.keys().chain(stored.iter().flat_map(BTreeMap::keys)).cloned());
+        for name in names {
+            let report: Option<Value> = stored.as_mut().and_then(|stored| stored.remove(&name));
+            let earlier =
+                ledger.remove(&name).or_else(|| report.as_ref().map(Records::from_report)).unwrap_or_default();
+            let (records, is_fresh) = match self.audit(&cluster, &name, &earlier, &mut troubles).await {
+                Some(records) => (records, true),
+                None => (earlier, false),
+            };
+            if let Some(wanted) = (is_fresh && stored.is_some()).then(|| records.to_report())
+                && wanted != report
+            {
+                sleep(PAUSE).await;
+                reports.put(&name, wanted).await.unwrap_or_else(|error| troubles.note("store its report", error));
+            }
+            if !records.0.is_empty() {
+                ledger.insert(name, records);
+            }
+        }
+        troubles
+    }
+
+    /// `None` when a read failed: a passing fault must neither clear a finding nor invent one.
+    async fn audit(
+        &self,
+        cluster: &Cluster,
+        name: &str,
+        earlier: &Records,
+        troubles: &mut Troubles,
+    ) -> Option<Records> {
+        if self.index.namespace(name).is_none_or(|namespace| self.policy.mode(&namespace) == Mode::Off) {
+            return Some(Records::default());
+        }
+        let loaded = cluster.namespace_as_it_stands(name).await;
+        let (earlier, policy) = (earlier.clone(), self.policy.clone());
+        // A large namespace would keep a thread from answering reviews.
+        let judge = move || (loaded.gaps(&loaded.view()), earlier.after(&loaded, &policy));
+        let (gaps, records): (Gaps, Records) = tokio::task::spawn_blocking(judge).await.ok()?;
+        let failed = gaps.values().any(|error| !error.is(403));
+        gaps.into_iter().for_each(|(kind, error)| troubles.note(&format!("read {}", kind.resource()), error));
+        (!failed).then_some(records)
+    }
+
+    fn count(&self, ledger: &Ledger) {
+        let mut counts: BTreeMap<(RuleId, Level), i64> = BTreeMap::new();
+        for record in ledger.values().flat_map(|records| &records.0) {
+            *counts.entry((record.rule, record.level)).or_default() += 1;
+        }
+        for (rule, level) in RuleId::ALL.iter().flat_map(|rule| [(*rule, Level::Deny), (*rule, Level::Warn)]) {
+            let gauge = self.metrics.audit_findings.with_label_values(&[rule.as_str(), level.as_str()]);
+            gauge.set(counts.get(&(rule, level)).copied().unwrap_or(0));
+        }
+    }
+
+    /// Publishes Events between rounds, the denials first. They pass the webhook's queue by, so they neither
+    /// crowd it nor get dropped from it: what is left over waits for the next gap.
+    async fn announce(&self, ledger: &mut Ledger, until: Instant) {
+        let records =
+            ledger.iter_mut().flat_map(|(name, records)| records.0.iter_mut().map(move |record| (name, record)));
+        let mut due: Vec<_> = records.filter(|(_, record)| !record.announced).collect();
+        due.sort_by_key(|(_, record)| std::cmp::Reverse(record.level));
+        let mut refusing = None;
+        for (namespace, record) in due {
+            if refusing == Some(namespace) {
+                continue;
+            }
+            sleep(PAUSE).await;
+            let notice = Notice::about(record.subject.clone(), record.rule, record.message.clone(), "Found");
+            match notice.publish_once(&self.client, &self.instance, namespace, &record.id).await {
+                Ok(()) => {
+                    record.announced = true;
+                    let (rule, level, finding) = (record.rule.as_str(), record.level.as_str(), &*record.message);
+                    tracing::info!(rule, level, namespace = &**namespace, finding, "audit finding");
+                }
+                Err(error) => {
+                    refusing = Some(namespace);
+                    tracing::warn!(%error, namespace = &**namespace, "the audit cannot publish an Event, and will try again");
+                }
+            }
+            if Instant::now() >= until {
+                return;
+            }
+        }
+    }
+}
+
+impl Troubles {
+    fn note(&mut self, what: &str, error: ApiError) {
+        self.0.entry((what.to_owned(), error.to_string())).or_insert((error, 0)).1 += 1;
+    }
+}

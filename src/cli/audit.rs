@@ -1,0 +1,92 @@
+//! `hpa-guard audit`: judges what a cluster already runs, with read rights only.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, stream};
+
+use super::kube_options::KubeOptions;
+use super::progress::Progress;
+use super::rule_options::RuleOptions;
+use crate::audit::load::Cluster;
+use crate::audit::{self, Audited};
+use crate::model::{Name, is_dns_name};
+use crate::report::{Failure, Output, Report};
+
+/// How many namespaces are read at once.
+const AT_ONCE: usize = 4;
+
+#[derive(clap::Args)]
+pub struct Audit {
+    /// A namespace to audit. Repeat it, or separate with commas [default: the context's]
+    #[arg(long = "namespace", short, value_name = "NAMESPACE", value_delimiter = ',', value_parser = namespace)]
+    namespaces: Vec<Name>,
+
+    /// Audit every namespace but kube-system, opted in or not. As in kubectl, it wins over --namespace
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+
+    #[command(flatten)]
+    kube: KubeOptions,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    rules: RuleOptions,
+}
+
+impl Audit {
+    pub async fn run(self) -> Result<ExitCode> {
+        let report = self.report().await?;
+        self.output.finish(&report)
+    }
+
+    async fn report(&self) -> Result<Report> {
+        // Before the progress line, since a credential plugin may prompt.
+        let client = self.kube.client().await?;
+        let progress = Progress::start();
+        progress.show(format_args!("Reading what is installed"));
+        let home = Name::new(client.default_namespace());
+        let cluster = Cluster::open(client, self.rules.environment()).await?;
+        let names = match &*self.namespaces {
+            _ if self.all_namespaces => all_namespaces(&cluster, &progress).await?,
+            [] => BTreeSet::from([home]),
+            named => named.iter().cloned().collect(),
+        };
+
+        let policy = self.rules.policy();
+        let (mut audited, mut missing) = (Vec::new(), Vec::new());
+        let mut loads = stream::iter(&names).map(|name| cluster.namespace_as_it_stands(name)).buffered(AT_ONCE);
+        for (done, name) in names.iter().enumerate() {
+            progress.show(format_args!("Auditing namespace {} of {}", done + 1, names.len()));
+            match loads.next().await.filter(|loaded| loaded.exists()) {
+                Some(loaded) => audited.push(Audited::judge(&loaded, &policy)),
+                // It was deleted meanwhile.
+                None if self.all_namespaces => {}
+                None => missing.push(Failure::new(format!("there is no namespace {name}"))),
+            }
+        }
+
+        let mut report = audit::report(audited, !self.all_namespaces);
+        report.errors.extend(missing);
+        report.notes.extend(cluster.passed_over().map(|(kind, count)| {
+            format!("passed over {count} of the {} that hpa-guard could not understand", kind.resource())
+        }));
+        Ok(report)
+    }
+}
+
+async fn all_namespaces(cluster: &Cluster, progress: &Progress) -> Result<BTreeSet<Name>> {
+    let listed = cluster.list_all(|kind, count| progress.show(format_args!("Listing {}: {count}", kind.info().plural)));
+    let mut names = listed.await.context("cannot list namespaces, so name them with -n")?;
+    // The webhook never judges it, and its add-ons are seldom the user's to fix.
+    names.remove("kube-system");
+    Ok(names)
+}
+
+fn namespace(text: &str) -> Result<Name> {
+    ensure!(is_dns_name(text), "a namespace's name has only lower-case letters, digits and dashes");
+    Ok(text.into())
+}
