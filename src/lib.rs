@@ -5,6 +5,7 @@
 mod audit;
 mod cli;
 mod cluster;
+mod doctor;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]

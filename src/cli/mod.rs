@@ -1,6 +1,7 @@
 //! The command line: one file a command.
 
 mod audit;
+mod doctor;
 mod kube_options;
 mod logging;
 mod progress;
@@ -32,6 +33,8 @@ enum Command {
     Audit(Box<audit::Audit>),
     /// List the rules, or explain one
     Rules(rules::Rules),
+    /// Check that an install works, and say why if it does not
+    Doctor(doctor::Doctor),
 }
 
 /// The exit code of a command that could not run. Clap uses it for a wrong command line too.
@@ -44,6 +47,7 @@ pub fn run() -> ExitCode {
         Command::Serve(serve) => block_on(serve.run()),
         Command::Audit(audit) => block_on(audit.run()),
         Command::Rules(rules) => rules.run(),
+        Command::Doctor(doctor) => block_on(doctor.run()),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", crate::text::printable(&format!("{error:#}")));
