@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::json;
 
-use crate::{Api, Helm, Identity, Invocation, Process, Scratch, Tools, free_address};
+use crate::{Api, Helm, Identity, Invocation, Network, Process, Scratch, Tools, free_address};
 
 const CONTROLLERS: &[&str] = &[
     "deployment-controller",
@@ -56,6 +56,7 @@ pub struct Cluster {
     pub apiserver: Process,
     pub etcd: Process,
     scratch: Scratch,
+    network: Network,
     tools: Tools,
     kubectl: PathBuf,
     kubeconfig: PathBuf,
@@ -68,7 +69,7 @@ impl Cluster {
     /// Returns once everything is ready.
     pub fn start(options: ClusterOptions) -> Result<Self> {
         let kubectl = options.tools.kubernetes("kubectl")?;
-        let scratch = Scratch::new()?;
+        let (scratch, network) = (Scratch::new()?, Network::claim()?);
         let (etcd, etcd_address) = start_etcd(&options.tools, &scratch)?;
 
         let (address, identity) = (free_address()?, Identity::new(&[])?);
@@ -77,7 +78,7 @@ impl Cluster {
         let token = [0, 1].map(|half| format!("{:016x}", RandomState::new().hash_one(half))).concat();
         let api = Api::connect(&url, &identity.ca, Some(&token))?;
         let kubeconfig = scratch.write("kubeconfig", kubeconfig(&url, &identity, &token))?;
-        let mut apiserver = spawn_apiserver(&options, &scratch, address, etcd_address, &identity, &token)?;
+        let mut apiserver = spawn_apiserver(&options, &scratch, &network, address, etcd_address, &identity, &token)?;
         apiserver.wait_until("kube-apiserver to be ready", || {
             ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"]
                 .iter()
@@ -87,7 +88,19 @@ impl Cluster {
         let controller_manager =
             options.controllers.then(|| start_controllers(&options, &scratch, &kubeconfig, &api)).transpose()?;
         let tools = options.tools;
-        Ok(Self { controller_manager, apiserver, etcd, scratch, tools, kubectl, kubeconfig, url, identity, api })
+        Ok(Self {
+            controller_manager,
+            apiserver,
+            etcd,
+            scratch,
+            network,
+            tools,
+            kubectl,
+            kubeconfig,
+            url,
+            identity,
+            api,
+        })
     }
 
     pub fn tools(&self) -> &Tools {
@@ -97,6 +110,10 @@ impl Cluster {
     /// The folder with the logs. It goes with the cluster.
     pub fn scratch(&self) -> &Scratch {
         &self.scratch
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.network
     }
 
     pub fn url(&self) -> &str {
@@ -189,6 +206,7 @@ fn start_etcd(tools: &Tools, scratch: &Scratch) -> Result<(Process, SocketAddr)>
 fn spawn_apiserver(
     options: &ClusterOptions,
     scratch: &Scratch,
+    network: &Network,
     address: SocketAddr,
     etcd: SocketAddr,
     identity: &Identity,
@@ -209,7 +227,7 @@ fn spawn_apiserver(
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
         // Every Service gets a loopback address, where a local process can answer for it.
-        "--service-cluster-ip-range=127.96.0.0/16",
+        &format!("--service-cluster-ip-range={}", network.service_range()),
         "--tls-cert-file=apiserver.crt",
         "--tls-private-key-file=apiserver.key",
         "--token-auth-file=tokens.csv",

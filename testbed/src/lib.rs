@@ -2,6 +2,7 @@
 //!
 //! [`Cluster`] runs the real etcd, kube-apiserver and kube-controller-manager. There is no kubelet and no container
 //! engine, so [`Node`], [`MetricsApi`] and [`Injector`] stand in for what pods would do. [`Guard`] runs the webhook.
+//! Or [`Node::running`] runs it from the pods of a real install, behind that install's Service.
 //!
 //! ```no_run
 //! use testbed::{Cluster, ClusterOptions, Guard, GuardOptions, MetricsApi, Node};
@@ -45,7 +46,7 @@ pub use command::Invocation;
 pub use examples::{Manifest, RuleExample};
 pub use guard::{Guard, GuardOptions, REPLICA_LABEL, SCOPE_LABEL};
 pub use metrics::Metrics;
-pub use net::{free_address, serve_https};
+pub use net::{Network, free_address, handshake, serve_https};
 pub use outcome::Outcome;
 pub use pki::Identity;
 pub use process::{Process, Scratch};
@@ -54,5 +55,6 @@ pub use standins::crds::Crd;
 pub use standins::injector::{Injector, SIDECAR_NAME, SIDECAR_RESOURCES};
 pub use standins::metrics_api::{MetricsApi, Usage};
 pub use standins::node::Node;
+pub use standins::pods::LocalPod;
 pub use tools::{Helm, Tools, repository};
 pub use wait::{block_on, runtime, wait_for};

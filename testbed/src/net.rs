@@ -1,10 +1,11 @@
-//! Free ports, and an HTTPS server for the stand-ins.
+//! Free addresses, an HTTPS server for the stand-ins, and a TLS client.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hyper::server::conn::http1;
@@ -31,13 +32,59 @@ pub fn free_address() -> Result<SocketAddr> {
         .context("no free port on loopback")
 }
 
+/// A cluster's own part of 127.0.0.0/8, for its Services and pods, whose ports are not the testbed's to choose.
+pub struct Network {
+    /// The second byte of a Service's address. A pod's is the next.
+    block: u8,
+    /// While this is bound, no other cluster on the machine takes the block.
+    _claim: TcpListener,
+}
+
+impl Network {
+    pub(crate) fn claim() -> Result<Self> {
+        // Only Linux answers on all of 127.0.0.0/8, so the claim itself is a port on the usual address.
+        let claim = |block| TcpListener::bind((Ipv4Addr::LOCALHOST, PORTS.start as u16 - 256 + u16::from(block)));
+        let mut blocks = (100..250).step_by(2);
+        blocks.find_map(|block| Some(Self { block, _claim: claim(block).ok()? })).context("too many clusters at once")
+    }
+
+    pub(crate) fn service_range(&self) -> String {
+        format!("127.{}.0.0/16", self.block)
+    }
+
+    pub(crate) fn pod_ip(&self, index: usize) -> Ipv4Addr {
+        Ipv4Addr::new(127, self.block + 1, (index / 250) as u8, (index % 250) as u8 + 1)
+    }
+
+    /// Whether this user may listen on a Service's port. Below 1024 that usually takes root.
+    pub fn can_listen_on(&self, port: u16) -> bool {
+        TcpListener::bind((Ipv4Addr::new(127, self.block, 0, 1), port)).is_ok()
+    }
+}
+
+/// Connects as the API server does, trusting only `bundle` (PEM), and returns the certificate that it was shown.
+pub fn handshake(address: SocketAddr, host: &str, bundle: &[u8]) -> Result<CertificateDer<'static>> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
+    let config = rustls::ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let config = config.with_root_certificates(roots).with_no_client_auth();
+    let mut client = rustls::ClientConnection::new(config.into(), host.to_owned().try_into()?)?;
+    let mut socket = TcpStream::connect(address)?;
+    socket.set_read_timeout(Some(Duration::from_secs(30)))?;
+    client.complete_io(&mut socket)?;
+    client.peer_certificates().and_then(<[_]>::first).cloned().context("no certificate")
+}
+
+#[allow(deprecated, reason = "ring is the provider that kube and rcgen already bring")]
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 /// Serves `routes` on a free port until the task is dropped.
 pub fn serve_https(identity: &Identity, routes: axum::Router) -> Result<(SocketAddr, Task)> {
     let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?];
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
-    #[allow(deprecated, reason = "ring is the provider that kube and rcgen already bring")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = rustls::ServerConfig::builder_with_provider(provider)
+    let tls = rustls::ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)?;

@@ -4,6 +4,7 @@ pub mod crds;
 pub mod injector;
 pub mod metrics_api;
 pub mod node;
+pub mod pods;
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 

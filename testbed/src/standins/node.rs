@@ -1,13 +1,18 @@
-//! Does the kubelet's paperwork, and runs nothing.
+//! Does the kubelet's paperwork. It runs no container, unless asked to run hpa-guard's.
+
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
+use super::pods::{LocalPod, Runtime};
 use super::{is_running, is_sidecar};
 use crate::Cluster;
 use crate::wait::Task;
@@ -18,17 +23,50 @@ const AGE: SignedDuration = SignedDuration::from_hours(1);
 /// Makes every pending pod Running and Ready, and lets deleted pods go.
 pub struct Node {
     _task: Task,
+    runtime: Option<Arc<Runtime>>,
 }
 
 impl Node {
     pub fn start(cluster: &Cluster) -> Self {
+        Self::with(cluster, None)
+    }
+
+    /// Also runs each pod of the image `hpa-guard` as a process of `binary`, and routes Services to those pods.
+    pub fn running(cluster: &Arc<Cluster>, binary: impl Into<PathBuf>) -> Self {
+        Self::with(cluster, Some(Arc::new(Runtime::start(cluster, binary.into()))))
+    }
+
+    /// Every pod that it runs or has run.
+    pub fn pods(&self) -> Vec<Arc<LocalPod>> {
+        self.runtime.iter().flat_map(|runtime| runtime.pods()).collect()
+    }
+
+    fn with(cluster: &Cluster, runtime: Option<Arc<Runtime>>) -> Self {
         let client = cluster.client();
+        // Weak, so that the cluster stops with its last owner and not whenever this task is reaped.
+        let weak = runtime.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let runs = move |pod: &Pod, gone| weak.upgrade().is_some_and(|runtime| runtime.tend(pod, gone));
         let task = Task::spawn(async move {
             let pods = watcher(Api::<Pod>::all(client.clone()), watcher::Config::default());
-            let pods = pods.default_backoff().applied_objects().filter_map(async |pod| pod.ok());
+            let pods = pods.default_backoff().filter_map(|event| {
+                std::future::ready(match event {
+                    Ok(Event::Apply(pod) | Event::InitApply(pod)) => (!runs(&pod, false)).then_some(pod),
+                    Ok(Event::Delete(pod)) => {
+                        runs(&pod, true);
+                        None
+                    }
+                    _ => None,
+                })
+            });
             pods.for_each_concurrent(8, |pod| tend(client.clone(), pod)).await;
         });
-        Self { _task: task }
+        Self { _task: task, runtime }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.runtime.iter().for_each(|runtime| runtime.stop());
     }
 }
 
