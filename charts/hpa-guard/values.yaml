@@ -95,6 +95,8 @@ hostNetwork: false
 dnsPolicy: ""
 
 service:
+  # The Service's own port for the webhook. Firewalls see ports.webhook instead.
+  port: 443
   # Such as the one that asks OpenShift for a serving certificate.
   annotations: {}
 

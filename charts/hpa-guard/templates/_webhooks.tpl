@@ -26,7 +26,7 @@ clientConfig:
     name: {{ include "hpa-guard.name" $ }}
     namespace: {{ $.Release.Namespace | quote }}
     path: {{ last . }}
-    port: 443
+    port: {{ int $.Values.service.port }}
 namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name

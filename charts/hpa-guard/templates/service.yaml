@@ -11,7 +11,7 @@ spec:
     {{- include "hpa-guard.selector" . | nindent 4 }}
   ports:
     - name: webhook
-      port: 443
+      port: {{ int .Values.service.port }}
       targetPort: webhook
     - name: admin
       port: 8080
