@@ -11,6 +11,7 @@ mod duplicate_hpa;
 mod examples;
 mod exemptions;
 mod injectors;
+mod install;
 mod judging_changes;
 mod limits;
 mod metric_rules;

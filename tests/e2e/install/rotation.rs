@@ -1,0 +1,94 @@
+//! Fail-closed writes never fail while pods and certificates are replaced under them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use testbed::{Api, Outcome};
+
+use super::release::*;
+use crate::support::*;
+
+const LEAST_WRITES: usize = 1000;
+/// Several at once, so that the API server has connections to both pods.
+const WRITERS: usize = 4;
+const PACE: Duration = Duration::from_millis(150);
+
+#[test]
+fn no_write_fails_across_a_restart_and_both_renewals() {
+    // The certificate is renewed after about 19 s, and the CA after 47 s. The timeout allows for a loaded machine.
+    let release =
+        Release::install(&["certificates.lifetime=30s", "certificates.caLifetime=75s", "webhook.timeoutSeconds=20"]);
+    let namespaces = [(); WRITERS].map(|()| release.opted_in("enforce").1);
+    let (written, done) = (AtomicUsize::new(0), AtomicBool::new(false));
+
+    let (failures, renewals) = std::thread::scope(|scope| {
+        let streams = namespaces.each_ref().map(|api| scope.spawn(|| write_until(&done, api, &written)));
+        let _even_on_panic = SetOnDrop(&done);
+        eventually("the first writes", || written.load(Ordering::Relaxed) > 20);
+
+        let before = release.serving();
+        release.kubectl("rollout restart deployment/hpa-guard").assert_clean();
+        release.wait_for_rollout();
+        assert!(before.iter().all(|pod| !pod.is_routed()), "both pods were replaced");
+
+        let renewals = watch_renewals(&release);
+        let enough = LEAST_WRITES.max(written.load(Ordering::Relaxed) + 50);
+        eventually("enough writes", || written.load(Ordering::Relaxed) >= enough);
+        eventually("the old pods to end", || release.list("pods").len() == 2);
+        done.store(true, Ordering::Relaxed);
+        (Vec::from_iter(streams.into_iter().flat_map(|stream| stream.join().unwrap())), renewals)
+    });
+
+    let written = written.into_inner();
+    println!("{} of {written} writes failed; {renewals}", failures.len());
+    assert!(failures.is_empty(), "{} of {written} writes failed, the first: {}", failures.len(), failures[0]);
+}
+
+/// Returns the writes that did not get the guard's verdict.
+fn write_until(done: &AtomicBool, api: &Api, written: &AtomicUsize) -> Vec<Outcome> {
+    // The unknown id draws a warning, which shows that a write reached the guard and was not just let through.
+    let web = deployment("web").without_pods().annotation(IGNORE, "no-such-rule");
+    api.create(&web).assert_admitted();
+    api.create(&hpa("first", &web)).assert_admitted();
+
+    let mut failures = Vec::new();
+    while !done.load(Ordering::Relaxed) {
+        let (count, started) = (written.fetch_add(1, Ordering::Relaxed), Instant::now());
+        let (outcome, is_right): (_, fn(&Outcome) -> bool) = match count % 10 {
+            0 => (api.create(&hpa("second", &web)), |it| it.is_denied("duplicate-hpa", &["first"])),
+            _ => (api.apply(&web.image(&format!("app:v{count}"))), |it| it.is_warned("hpa-guard", &["no-such-rule"])),
+        };
+        failures.extend((!is_right(&outcome)).then_some(outcome));
+        std::thread::sleep(PACE.saturating_sub(started.elapsed()));
+    }
+    failures
+}
+
+/// Until one CA has signed two served certificates, and every pod has then moved to another CA.
+///
+/// The API server keeps its connections, so the writes alone would miss a certificate that it could not trust.
+fn watch_renewals(release: &Release) -> String {
+    let (mut by_issuer, mut handshakes) = (BTreeMap::<String, BTreeSet<Vec<u8>>>::new(), 0);
+    let issuer = |der: &[u8]| x509_parser::parse_x509_certificate(der).unwrap().1.issuer().to_string();
+    let mut first = None;
+    eventually("both renewals", || {
+        let served = release.served(&release.ca_bundle()).expect("every certificate is trusted before it is served");
+        handshakes += served.len();
+        let first = first.get_or_insert_with(|| issuer(&served[0]));
+        for certificate in &served {
+            by_issuer.entry(issuer(certificate)).or_default().insert(certificate.clone());
+        }
+        by_issuer.values().any(|signed| signed.len() > 1) && served.iter().all(|der| issuer(der) != *first)
+    });
+    let certificates: usize = by_issuer.values().map(BTreeSet::len).sum();
+    format!("{handshakes} handshakes saw {certificates} certificates of {} CAs", by_issuer.len())
+}
+
+struct SetOnDrop<'a>(&'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
