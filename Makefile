@@ -23,6 +23,13 @@ demo playground:
 	$(CARGO) build --locked --workspace --bins
 	@$(BIN)/testbed $@ --guard $(BIN)/hpa-guard
 
+.PHONY: conformance
+conformance: ## Compare the guard with the real HPA controller (COUNT=1100 SEED=1)
+	@scripts/setup-tools kubernetes-1.34 kubernetes-1.30
+	$(CARGO) build --locked --workspace --bins
+	@for version in 1.34 1.30; do HPA_GUARD_KUBERNETES=$$version $(BIN)/testbed conformance \
+		--guard $(BIN)/hpa-guard --count $(or $(COUNT),1100) --seed $(or $(SEED),1) || exit; done
+
 docs: ## Regenerate the rule pages in docs/
 	UPDATE_DOCS=1 $(CARGO) test --locked --lib rule_pages
 

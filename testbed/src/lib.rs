@@ -27,6 +27,7 @@
 mod api;
 mod cluster;
 mod command;
+pub mod conformance;
 mod examples;
 mod guard;
 mod metrics;

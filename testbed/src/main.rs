@@ -1,6 +1,7 @@
-//! What the Makefile runs besides the tests: the demo, the playground and the benchmarks.
+//! What the Makefile runs besides the tests: the demo, the playground, the benchmarks and the differential test.
 
 mod bench;
+mod compare;
 mod demo;
 
 use std::process::ExitCode;
@@ -21,6 +22,8 @@ enum Command {
     /// The server that only skims the JSON. `bench` starts it.
     #[command(hide = true)]
     Floor(bench::FloorArgs),
+    /// Put generated set-ups to the real HPA controller and to the guard, and compare their answers.
+    Conformance(compare::Args),
 }
 
 fn main() -> ExitCode {
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::webhook::run(args),
         Command::Soak(args) => bench::soak::run(args),
         Command::Floor(args) => bench::floor(args),
+        Command::Conformance(args) => compare::run(args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,32 @@
+//! `testbed conformance`: runs the differential test, and fails on any disagreement.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use testbed::conformance;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The hpa-guard binary.
+    #[arg(long, value_name = "PATH")]
+    guard: PathBuf,
+    /// How many set-ups to run.
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+    count: u32,
+    /// Decides the set-ups.
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// The number of the first set-up, to run one again.
+    #[arg(long, default_value_t = 0)]
+    first: usize,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let setups: Vec<_> = conformance::generate(args.seed).skip(args.first).take(args.count as usize).collect();
+    let report = conformance::run(&args.guard, &setups)?;
+    write!(stdout(), "{report}")?;
+    let count = report.disagreements.len();
+    ensure!(count == 0, "the guard and the controller disagree on {count} of {} set-ups", setups.len());
+    Ok(())
+}
