@@ -98,7 +98,13 @@ fn gaps<'a>(snapshot: &Snapshot, spec: &'a PodSpec, metric: &Metric, resource: R
         // A container that is not there at all is another rule's finding.
         (counted().filter_map(request).max() == Some(Quantity::ZERO)).then_some(Gap::AllZero)
     };
-    gap.filter(|_| !counted().any(resized)).into_iter().collect()
+    // The sum is over every pod that the selector matches, whoever owns it.
+    let adds_to_sum = |other: &PodSpec| match snapshot.uses_pod_level(other, metric) {
+        true => other.total(|resources| resources.requests.get(resource)) > Some(Quantity::ZERO),
+        false => other.running().any(|container| metric.counts(container) && request(container) > Some(Quantity::ZERO)),
+    };
+    let made_up_for = |gap: &Gap| matches!(gap, Gap::AllZero) && snapshot.counts_foreign_pod(adds_to_sum);
+    gap.filter(|gap| !counted().any(resized) && !made_up_for(gap)).into_iter().collect()
 }
 
 fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric, resource: Resource, gap: Gap) -> Option<Fault> {

@@ -74,5 +74,6 @@ fn absent_container(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<F
         Fault::new(&hpa.meta, Field::Metric(metric.index), problem, format!("name one of: {}", names.join(", ")))
             .with(&workload.meta, Field::Template)
             .about(Some(wanted), &metric.name);
-    Some(Fault { observed, ..fault.advisory_if(!observed) })
+    // From Kubernetes 1.33 the controller makes do with any selected pod that has the container.
+    Some(Fault { observed, ..fault.advisory_if(!observed || snapshot.counts_foreign_pod(has)) })
 }

@@ -51,6 +51,16 @@ impl<'a> Pods<'a> {
     }
 }
 
+impl Snapshot<'_> {
+    /// Whether the controller also counts someone else's pod, live or to come, that passes `test`.
+    pub fn counts_foreign_pod(&self, test: impl Fn(&PodSpec) -> bool) -> bool {
+        let makers = self.captured().into_iter().filter(|other| other.replicas != Some(0));
+        let mut templates = makers.filter_map(|other| self.view.template_of(other));
+        self.pods().foreign.iter().any(|pod| test(&pod.spec))
+            || templates.any(|(_, template)| test(&Forecast::new(self.view, template).spec))
+    }
+}
+
 fn gaps(spec: &PodSpec) -> isize {
     let requests = spec.running().map(|container| container.resources.requests);
     requests.map(|requests| isize::from(requests.cpu.is_none()) + isize::from(requests.memory.is_none())).sum()

@@ -66,6 +66,23 @@ fn one_zero_request_works_but_all_zero_does_not() {
 }
 
 #[test]
+fn a_foreign_pod_that_makes_the_metric_work_prevents_a_denial() {
+    let web = deployment("web").resources(json!({"requests": {"cpu": "0"}}));
+    let canary = deployment("web").set("/metadata/name", "canary").pod_label("track", "canary");
+    let canary = canary.container("proxy", full_requests());
+    let ns = enforced();
+    ns.given([&web, &canary]);
+    ns.wait_for_pods(&web, 1);
+
+    // Its request lifts the sum above zero.
+    let outcome = ns.dry_run().create(&hpa("web", &web));
+    assert_eq!(outcome.assert_warned("foreign-pods", &["canary"]).warnings.len(), 1, "{outcome}");
+    // It has the container that the target's own pods lack.
+    let by_proxy = hpa("web", &web).metrics([container_utilization("proxy", "cpu")]);
+    ns.dry_run().create(&by_proxy).assert_warned("unusable-metric", &["proxy", "lack"]);
+}
+
+#[test]
 fn a_container_metric_counts_only_its_container() {
     let web = deployment("web").with_bare_container();
     assert_healthy(&[], &web, &hpa("web", &web).metrics([container_utilization("app", "cpu")]));
