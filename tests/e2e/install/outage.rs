@@ -1,6 +1,6 @@
 //! With every replica stopped, the guard is in nobody's way but those who asked for it.
 
-use testbed::{Helm, Usage};
+use testbed::{Helm, Usage, repository};
 
 use super::release::*;
 use crate::support::*;
@@ -47,11 +47,14 @@ fn the_cluster_works_on_with_every_replica_stopped() {
 
     let break_glass =
         notes.split_once("In an emergency").and_then(|(_, rest)| rest.split_once("kubectl ")?.1.lines().next());
-    release.kubectl(break_glass.expect("the notes have a command for emergencies")).assert_admitted();
+    let break_glass = break_glass.expect("the notes have a command for emergencies");
+    let manual = std::fs::read_to_string(repository().join("docs/install.md")).unwrap();
+    assert!(manual.contains(&format!("\nkubectl {break_glass}\n")), "the manual has another command");
+    release.kubectl(break_glass).assert_admitted();
     eventually("writes to pass", || enforced.dry_run().create(&bare()).is_clean());
 
     // And the way back.
     release.kubectl("scale deployment hpa-guard --replicas=2").assert_clean();
-    release.deploy("upgrade --wait", &["shutdownDelaySeconds=1"]).assert_clean();
+    release.deploy("upgrade --wait --reuse-values", &[]).assert_clean();
     eventually("verdicts", || enforced.dry_run().create(&bare()).is_denied("no-requests", &["web"]));
 }
