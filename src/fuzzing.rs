@@ -6,8 +6,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use crate::manifests::Manifests;
 use crate::model::{Kind, Kinds, Object, Quantity, Selector};
-use crate::policy::Verdict;
+use crate::policy::{Policy, Verdict};
+use crate::snapshot::Environment;
 use crate::testing::{World, deployment, hpa};
 use crate::webhook::reply::Reply;
 use crate::webhook::review::Review;
@@ -26,6 +28,20 @@ pub fn review(bytes: &[u8]) {
         assert!(!(change.is_neutral() && verdict.is_denial()));
         check_reply(&verdict);
     }
+}
+
+/// Any bytes give findings and errors that point into the file, in formats that hold no control character.
+pub fn manifests(bytes: &[u8]) {
+    let mut manifests = Manifests::new("default".into());
+    manifests.add("input.yaml", bytes.to_vec());
+    let report = manifests.judge(&Policy::default(), Environment::new("linkerd".into(), "istio-system".into()));
+    assert!(!report.checked.is_empty() || !report.errors.is_empty());
+
+    let lines = 1..=bytes.iter().filter(|byte| matches!(byte, b'\n' | b'\r')).count() + 2;
+    let places = report.findings.iter().flat_map(|entry| entry.places()).map(|place| place.location.as_ref().unwrap());
+    let mut locations = places.chain(report.errors.iter().flat_map(|error| &error.location));
+    assert!(locations.all(|location| lines.contains(&location.line)));
+    assert!(!report.in_every_format().contains(|c| c < ' ' && c != '\n'));
 }
 
 pub fn quantity(text: &str) {
@@ -103,6 +119,11 @@ mod tests {
         #[test]
         fn any_review_gets_a_sound_reply(text in mutated("review")) {
             super::review(text.as_bytes());
+        }
+
+        #[test]
+        fn any_manifests_get_a_sound_report(text in mutated("manifests")) {
+            super::manifests(text.as_bytes());
         }
 
         #[test]

@@ -10,6 +10,7 @@ mod doctor;
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
+mod manifests;
 mod metrics;
 mod model;
 mod policy;

@@ -119,10 +119,17 @@ impl Cluster {
         self.finish(reader)
     }
 
-    /// How many stored objects of each kind could not be understood, and were passed over.
-    pub fn passed_over(&self) -> impl Iterator<Item = (Kind, u64)> {
+    /// One object in full, for what its facts leave out.
+    pub async fn stored_json(&self, namespace: &str, id: &ObjectRef) -> Result<Option<serde_json::Value>, ApiError> {
+        self.api.json(cluster::Url::collection(id.kind, Some(namespace)).join(&id.name)).await
+    }
+
+    /// Notes on the stored objects that could not be understood.
+    pub fn passed_over(&self) -> impl Iterator<Item = String> {
         let count = |kind: Kind| self.api.metrics().undecodable.with_label_values(&[kind.info().plural]).get();
-        Kind::ALL.iter().map(move |kind| (*kind, count(*kind))).filter(|(_, count)| *count > 0)
+        Kind::ALL.iter().map(move |kind| (*kind, count(*kind))).filter(|(_, count)| *count > 0).map(|(kind, count)| {
+            format!("passed over {count} of the {} that hpa-guard could not understand", kind.resource())
+        })
     }
 
     async fn begin(&self, name: &str) -> Reader<'_> {

@@ -71,9 +71,7 @@ impl Audit {
 
         let mut report = audit::report(audited, !self.all_namespaces);
         report.errors.extend(missing);
-        report.notes.extend(cluster.passed_over().map(|(kind, count)| {
-            format!("passed over {count} of the {} that hpa-guard could not understand", kind.resource())
-        }));
+        report.notes.extend(cluster.passed_over());
         Ok(report)
     }
 }
@@ -86,7 +84,7 @@ async fn all_namespaces(cluster: &Cluster, progress: &Progress) -> Result<BTreeS
     Ok(names)
 }
 
-fn namespace(text: &str) -> Result<Name> {
+pub(super) fn namespace(text: &str) -> Result<Name> {
     ensure!(is_dns_name(text), "a namespace's name has only lower-case letters, digits and dashes");
     Ok(text.into())
 }

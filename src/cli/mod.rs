@@ -1,6 +1,8 @@
 //! The command line: one file a command.
 
 mod audit;
+mod check;
+mod completions;
 mod doctor;
 mod kube_options;
 mod logging;
@@ -31,10 +33,14 @@ enum Command {
     Serve(Box<serve::Serve>),
     /// Find what is already broken in a cluster, with read rights only
     Audit(Box<audit::Audit>),
+    /// Check manifests before they are applied
+    Check(Box<check::Check>),
     /// List the rules, or explain one
     Rules(rules::Rules),
     /// Check that an install works, and say why if it does not
     Doctor(doctor::Doctor),
+    /// Print a shell's completion script
+    Completions(completions::Completions),
 }
 
 /// The exit code of a command that could not run. Clap uses it for a wrong command line too.
@@ -46,8 +52,10 @@ pub fn run() -> ExitCode {
     let outcome = match cli.command {
         Command::Serve(serve) => block_on(serve.run()),
         Command::Audit(audit) => block_on(audit.run()),
+        Command::Check(check) => check.run(),
         Command::Rules(rules) => rules.run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
+        Command::Completions(completions) => completions.run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", crate::text::printable(&format!("{error:#}")));

@@ -66,6 +66,17 @@ impl Output {
     }
 }
 
+#[cfg(any(test, fuzzing))]
+impl Report {
+    pub fn in_every_format(&self) -> String {
+        let mut out = Vec::new();
+        for format in <Format as clap::ValueEnum>::value_variants() {
+            format.write(self, FailOn::Deny, false, &mut out).ok();
+        }
+        String::from_utf8_lossy(&out).into_owned()
+    }
+}
+
 impl Format {
     pub(super) fn write(self, report: &Report, fail_on: FailOn, colour: bool, out: &mut dyn Write) -> io::Result<()> {
         match self {

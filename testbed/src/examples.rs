@@ -23,7 +23,8 @@ impl Manifest {
         let text = fs::read_to_string(path).with_context(context)?;
         let objects: Vec<Value> = serde_saphyr::from_multiple(&text).with_context(context)?;
         ensure!(!objects.is_empty(), "{} has no object", path.display());
-        let flags = text.lines().next().and_then(|line| line.strip_prefix("# With ")).unwrap_or_default();
+        let remark = text.lines().next().and_then(|line| line.strip_prefix("# With "));
+        let flags = remark.filter(|remark| remark.starts_with("--")).unwrap_or_default();
         Ok(Self { path: path.into(), objects, flags: flags.split_whitespace().map(Into::into).collect() })
     }
 }

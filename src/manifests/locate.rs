@@ -1,0 +1,121 @@
+//! Finds the lines that a finding is about.
+
+use super::objects::{self, Found};
+use super::source::Document;
+use super::yaml::{self, Node, Span};
+use super::{Item, Manifests, convert};
+use crate::policy::Judged;
+use crate::report::Entry;
+use crate::rules::{Field, Site};
+
+impl Manifests {
+    /// The findings with their places, in the order of the files.
+    pub(super) fn entries(&self, findings: Vec<Judged>) -> Vec<Entry> {
+        let sites: Vec<&Site> = findings.iter().flat_map(|judged| judged.finding.fault.sites()).collect();
+        let mut locations = vec![None; sites.len()];
+        self.revisit(sites.iter().map(|site| self.item(&site.object)), |index, item, found| {
+            let span = field(found.node, &sites[index].field);
+            locations[index] = Some(self.sources[item.source].location(item.document, span));
+        });
+
+        let mut locations = locations.into_iter();
+        let mut entries: Vec<Entry> =
+            findings.into_iter().map(|judged| Entry::new(judged, |_| locations.next().flatten())).collect();
+        for entry in &mut entries {
+            let templates = entry.places().filter_map(|place| {
+                let item = self.item(&place.object)?;
+                Some(format!(
+                    "{} comes from {}",
+                    place.object.id,
+                    self.sources[item.source].helm_template(item.document)?
+                ))
+            });
+            entry.notes.extend(templates.collect::<Vec<_>>());
+        }
+        entries.sort_by_cached_key(|entry| {
+            let item = entry.places().find_map(|place| self.item(&place.object));
+            (item.map(|item| item.source), entry.location().map(|at| (at.line, at.column)), entry.rule)
+        });
+        entries
+    }
+
+    /// Shows `visit` each item's tree, with its index in `items`. A List of thousands is still parsed only once.
+    pub(super) fn revisit<'i>(
+        &self,
+        items: impl IntoIterator<Item = Option<&'i Item>>,
+        mut visit: impl FnMut(usize, &Item, &Found),
+    ) {
+        let mut items: Vec<(usize, &Item)> =
+            (0..).zip(items).filter_map(|(index, item)| Some((index, item?))).collect();
+        let document = |(_, item): &(usize, &Item)| -> (usize, Document) { (item.source, item.document) };
+        items.sort_by_key(document);
+        for together in items.chunk_by(|a, b| document(a) == document(b)) {
+            let (source, document) = document(&together[0]);
+            let roots = yaml::parse(self.sources[source].text_of(document)).unwrap_or_default();
+            let found = objects::find(&roots);
+            for (index, item) in together {
+                found.get(item.nth).into_iter().flatten().for_each(|found| visit(*index, item, found));
+            }
+        }
+    }
+}
+
+/// Follows keys and indexes as far as they lead.
+pub fn nearest<'n, 'p>(object: &'n Node<'n>, path: impl IntoIterator<Item = &'p str>) -> (Span, &'n Node<'n>) {
+    let mut reached = (name(object), object);
+    for step in path {
+        let item = step.parse().ok().and_then(|index: usize| reached.1.items().get(index));
+        match reached.1.pair(step).map(|pair| (pair.span, &pair.value)).or(item.map(|item| (item.span, item))) {
+            Some(next) => reached = next,
+            None => break,
+        }
+    }
+    reached
+}
+
+pub fn name(object: &Node) -> Span {
+    let name = ["name", "generateName"].into_iter().find_map(|key| exactly(object, &["metadata"], key));
+    name.or(exactly(object, &[], "kind")).unwrap_or(object.span)
+}
+
+fn exactly(object: &Node, parents: &[&str], key: &str) -> Option<Span> {
+    Some(object.get(parents)?.pair(key)?.span)
+}
+
+/// A field that is left to its default is shown by the object's name.
+fn field(object: &Node, field: &Field) -> Span {
+    let owner: &[&str] =
+        if object.get(&["spec", "jobTemplate"]).is_some() { &["spec", "jobTemplate", "spec"] } else { &["spec"] };
+    let template = || object.get(owner)?.pair("template");
+    let found = match field {
+        Field::Name => None,
+        Field::Path(["spec", "template", parents @ .., key]) => {
+            template().and_then(|t| exactly(&t.value, parents, key))
+        }
+        Field::Path(path) => path.split_last().and_then(|(key, parents)| exactly(object, parents, key)),
+        Field::Metric(index) => metric(object, *index),
+        Field::Template => template().map(|template| template.span),
+        Field::Container(name) => template().and_then(|template| {
+            let lists =
+                ["containers", "initContainers"].into_iter().filter_map(|key| template.value.get(&["spec", key]));
+            lists
+                .flat_map(Node::items)
+                .find(|container| container.text(&["name"]) == Some(name))
+                .map(|found| found.span)
+        }),
+        Field::Setting(key) => {
+            ["annotations", "labels"].into_iter().find_map(|map| exactly(object, &["metadata", map], key))
+        }
+    };
+    found.unwrap_or_else(|| name(object))
+}
+
+fn metric(hpa: &Node, index: usize) -> Option<Span> {
+    if hpa.text(&["apiVersion"]) != Some("autoscaling/v1") {
+        return Some(hpa.get(&["spec", "metrics"])?.items().get(index)?.span);
+    }
+    match index < convert::annotated_metrics(hpa.text(&["metadata", "annotations", convert::METRICS])).len() {
+        true => exactly(hpa, &["metadata", "annotations"], convert::METRICS),
+        false => exactly(hpa, &["spec"], "targetCPUUtilizationPercentage"),
+    }
+}

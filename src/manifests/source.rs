@@ -1,0 +1,126 @@
+//! One file's text, and the documents in it.
+
+use std::sync::Arc;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use serde::de::IgnoredAny;
+
+use super::Flaw;
+use super::yaml::Span;
+use crate::report::{Failure, Location};
+
+/// In bytes, for one file.
+pub const LARGEST: usize = 64 << 20;
+
+pub struct Source {
+    pub path: Arc<str>,
+    text: String,
+}
+
+/// A part of a file that can be parsed by itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Document {
+    start: usize,
+    end: usize,
+    lines_before: usize,
+    columns_before: usize,
+}
+
+/// Gives text with `\n` for every line break. As in kubectl, a byte that is no character is replaced.
+pub fn decode(bytes: Vec<u8>) -> String {
+    // A byte-order mark overrides this guess.
+    let encoding = match bytes[..] {
+        [0, 1..=255, ..] => UTF_16BE,
+        [1..=255, 0, ..] => UTF_16LE,
+        _ => UTF_8,
+    };
+    let mut text = match encoding.decode(&bytes).0 {
+        std::borrow::Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).unwrap_or_default(),
+        text => text.into_owned(),
+    };
+    // Files that were joined have a mark at the start of each.
+    for (from, to) in [("\r\n", "\n"), ("\r", "\n"), ("\n\u{feff}", "\n")] {
+        if text.contains(from) {
+            text = text.replace(from, to);
+        }
+    }
+    text
+}
+
+impl Source {
+    pub fn new(path: &str, bytes: Vec<u8>) -> Self {
+        Self { path: path.into(), text: decode(bytes) }
+    }
+
+    pub fn documents(&self) -> Vec<Document> {
+        let mut next = Document::default();
+        let ends = json_ends(&self.text).unwrap_or_else(|| yaml_ends(&self.text));
+        let documents = ends.into_iter().map(|end| {
+            let document = Document { end, ..next };
+            let text = self.text_of(document);
+            let (columns_before, last_line) =
+                text.rsplit_once('\n').map_or((next.columns_before, text), |(_, last)| (0, last));
+            next = Document {
+                start: end,
+                end,
+                lines_before: next.lines_before + text.matches('\n').count(),
+                columns_before: columns_before + last_line.chars().count(),
+            };
+            document
+        });
+        let has_content = |line: &str| !line.starts_with('%') && !is_blank(line);
+        documents.filter(|document| self.text_of(*document).lines().any(has_content)).collect()
+    }
+
+    pub fn text_of(&self, document: Document) -> &str {
+        self.text.get(document.start..document.end).unwrap_or_default()
+    }
+
+    /// A location without the lines that show it.
+    pub fn position(&self, document: Document, span: Span) -> Location {
+        let columns_before = if span.line == 1 { document.columns_before } else { 0 };
+        Location::new(self.path.clone(), document.lines_before + span.line, columns_before + span.column + 1)
+    }
+
+    pub fn location(&self, document: Document, span: Span) -> Location {
+        self.position(document, span).showing(&self.text, document.start + span.start..document.start + span.end)
+    }
+
+    /// The template that Helm says this document came from.
+    pub fn helm_template(&self, document: Document) -> Option<&str> {
+        let head =
+            self.text.get(document.start..self.text.floor_char_boundary(document.end.min(document.start + 512)))?;
+        head.lines().take(2).find_map(|line| line.strip_prefix("# Source: "))
+    }
+
+    pub fn failure(&self, document: Document, flaw: Flaw) -> Failure {
+        // Reports end up in CI logs, where a line of a Secret must not.
+        let location = match may_be_in_a_secret(self.text_of(document)) {
+            true => self.position(document, flaw.span),
+            false => self.location(document, flaw.span),
+        };
+        Failure { message: flaw.cause, location: Some(location), help: flaw.fix.map(str::to_owned) }
+    }
+}
+
+/// It may not have parsed, so only its text can tell.
+fn may_be_in_a_secret(document: &str) -> bool {
+    [" Secret", "\"Secret\"", "'Secret'"].iter().any(|kind| document.contains(kind))
+}
+
+pub fn is_blank(line: &str) -> bool {
+    matches!(line.trim_start().chars().next(), None | Some('#'))
+}
+
+/// A marker at the start of a line ends a document wherever it stands, even inside a quoted string.
+fn yaml_ends(text: &str) -> Vec<usize> {
+    let markers = text.match_indices("\n---").map(|(at, _)| at + 1);
+    markers.filter(|at| text.as_bytes().get(at + 3).is_none_or(u8::is_ascii_whitespace)).chain([text.len()]).collect()
+}
+
+/// JSON objects may follow each other with no marker between them, as jq writes them.
+fn json_ends(text: &str) -> Option<Vec<usize>> {
+    text.trim_start().starts_with('{').then_some(())?;
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    std::iter::from_fn(|| Some(values.next()?.ok().map(|_| values.byte_offset()))).collect()
+}

@@ -1,0 +1,307 @@
+//! A document as a tree that knows its positions, read as kubectl reads it and within limits.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput, StructureStyle};
+use serde_json::{Number, Value};
+
+use super::Flaw;
+use super::source::{LARGEST, is_blank};
+
+const DEEPEST: usize = 100;
+const MOST_VALUES: usize = 4_000_000;
+/// How many times its own size a document may grow by aliases.
+const MOST_GROWTH: usize = 100;
+
+/// Bytes of a document, and the line (from 1) and column (from 0) at which they start.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub start: usize,
+    pub end: usize,
+    pub line: usize,
+    pub column: usize,
+}
+
+/// Cheap to clone, so an alias costs nothing until the tree becomes JSON.
+#[derive(Clone, Debug)]
+pub struct Node<'a> {
+    pub span: Span,
+    content: Content<'a>,
+}
+
+#[derive(Clone, Debug)]
+enum Content<'a> {
+    Null,
+    Bool(bool),
+    Number(Number),
+    Text(Cow<'a, str>),
+    List(Rc<[Node<'a>]>),
+    Map(Rc<[Pair<'a>]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Pair<'a> {
+    key: Cow<'a, str>,
+    /// From the key to the end of the value.
+    pub span: Span,
+    pub value: Node<'a>,
+}
+
+impl<'a> Node<'a> {
+    /// To Kubernetes a null is an absent field.
+    pub fn pair(&self, key: &str) -> Option<&Pair<'a>> {
+        self.pairs().find(|pair| pair.key == key)
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = &Pair<'a>> {
+        let pairs = if let Content::Map(pairs) = &self.content { &**pairs } else { &[] };
+        pairs.iter().filter(|pair| !matches!(pair.value.content, Content::Null))
+    }
+
+    pub fn get(&self, path: &[&str]) -> Option<&Node<'a>> {
+        path.iter().try_fold(self, |node, key| Some(&node.pair(key)?.value))
+    }
+
+    pub fn text(&self, path: &[&str]) -> Option<&str> {
+        if let Content::Text(text) = &self.get(path)?.content { Some(text) } else { None }
+    }
+
+    pub fn items(&self) -> &[Node<'a>] {
+        if let Content::List(items) = &self.content { items } else { &[] }
+    }
+
+    pub fn to_json(&self) -> Value {
+        match &self.content {
+            Content::Null => Value::Null,
+            Content::Bool(value) => (*value).into(),
+            Content::Number(number) => number.clone().into(),
+            Content::Text(text) => (**text).into(),
+            Content::List(items) => items.iter().map(Node::to_json).collect(),
+            Content::Map(_) => self.pairs().map(|pair| (&*pair.key, pair.value.to_json())).collect(),
+        }
+    }
+}
+
+/// The roots in `text`: nearly always one.
+pub fn parse(text: &str) -> Result<Vec<Node<'_>>, Flaw> {
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let parser = Parser::new_from_str_with_options(text, options);
+    let mut builder = Builder { text, parser, anchors: HashMap::default(), values: 0, size: 0, deepest: 0 };
+    let mut roots = Vec::new();
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd, _) => return Ok(roots),
+            (event, span) if event.is_node() => roots.push(builder.node(event, span, 0)?),
+            _ => {}
+        }
+    }
+}
+
+struct Builder<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Anchored<'a>>,
+    /// These three count an alias as all that it stands for.
+    values: usize,
+    size: usize,
+    deepest: usize,
+}
+
+#[derive(Clone)]
+struct Anchored<'a> {
+    node: Node<'a>,
+    values: usize,
+    size: usize,
+    height: usize,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Span), Flaw> {
+        let end = self.text.len();
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                Ok((event, Span { end: span.end.byte_offset().unwrap_or(end), ..Span::at(&span.start) }))
+            }
+            Some(Err(error)) => Err(syntax_flaw(self.text, &error)),
+            None => Ok((Event::StreamEnd, Span { start: end, end, line: 1, column: 0 })),
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Node<'a>, Flaw> {
+        let (values, size, deepest) = (self.values, self.size, std::mem::take(&mut self.deepest));
+        let anchor = event.anchor_id();
+        self.count(span, 1, 1 + event.scalar().map_or(0, |(text, _)| text.len()), depth)?;
+        let content = match event {
+            Event::Scalar(text, style, _, tag) => match tag.as_ref().and_then(|tag| tag.core_suffix()) {
+                Some("int" | "float" | "bool" | "null") => resolve(text),
+                None if style == ScalarStyle::Plain => resolve(text),
+                _ => Content::Text(text),
+            },
+            Event::SequenceStart(style, ..) => self.list(style, &mut span, depth)?,
+            Event::MappingStart(style, ..) => self.map(style, &mut span, depth)?,
+            Event::Alias(id) => {
+                let anchored = self.anchors.get(&id).cloned();
+                let anchored =
+                    anchored.ok_or_else(|| Flaw::new(span, "this alias is inside the value that it names"))?;
+                self.count(span, anchored.values, anchored.size, depth + anchored.height)?;
+                anchored.node.content
+            }
+            _ => return Err(Flaw::new(span, "not valid YAML: a value was expected")),
+        };
+        let node = Node { span, content };
+        if let Some(id) = anchor {
+            let (values, size, height) = (self.values - values, self.size - size, self.deepest - depth);
+            self.anchors.insert(id, Anchored { node: node.clone(), values, size, height });
+        }
+        self.deepest = self.deepest.max(deepest);
+        Ok(node)
+    }
+
+    fn count(&mut self, span: Span, values: usize, size: usize, depth: usize) -> Result<(), Flaw> {
+        (self.values, self.size, self.deepest) = (self.values + values, self.size + size, self.deepest.max(depth));
+        if depth > DEEPEST {
+            Err(too_deep(span))
+        } else if self.size > self.text.len().saturating_mul(MOST_GROWTH) {
+            Err(Flaw::new(span, format!("aliases expand this document past the limit of {MOST_GROWTH} times its size")))
+        } else if self.values > MOST_VALUES || self.size > 2 * LARGEST {
+            let limits = format!("{MOST_VALUES} values or {} MiB", (2 * LARGEST) >> 20);
+            Err(Flaw::new(span, format!("this document expands past the limit of {limits}")).fix("split it with ---"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The next child of a collection, whose span grows to hold it.
+    fn child(&mut self, style: StructureStyle, parent: &mut Span) -> Result<Option<(Event<'a>, Span)>, Flaw> {
+        let (event, span) = self.next()?;
+        // A block ends where the next thing starts, which is past any comments between them.
+        if style == StructureStyle::Flow {
+            parent.end = span.end;
+        }
+        Ok(event.is_node().then_some((event, span)))
+    }
+
+    fn list(&mut self, style: StructureStyle, span: &mut Span, depth: usize) -> Result<Content<'a>, Flaw> {
+        let mut items = Vec::new();
+        while let Some((event, at)) = self.child(style, span)? {
+            let item = self.node(event, at, depth + 1)?;
+            span.end = item.span.end;
+            items.push(item);
+        }
+        Ok(Content::List(items.into()))
+    }
+
+    fn map(&mut self, style: StructureStyle, span: &mut Span, depth: usize) -> Result<Content<'a>, Flaw> {
+        let (mut pairs, mut merged) = (Vec::<Pair>::new(), Vec::new());
+        let mut positions = HashMap::<Cow<str>, usize>::default();
+        while let Some((event, at)) = self.child(style, span)? {
+            // `{{ x }}` is valid YAML: a map whose key is a map.
+            if matches!(event, Event::MappingStart(..))
+                && self.text.get(span.start..).is_some_and(|t| t.starts_with("{{"))
+            {
+                return Err(Flaw::template(Span { end: span.start + 2, ..*span }));
+            }
+            let is_merge = event.scalar() == Some(("<<", ScalarStyle::Plain));
+            let key = match self.node(event, at, depth + 1)? {
+                Node { content: Content::Text(text), .. } => text,
+                Node { span, .. } => self.text.get(span.start..span.end).unwrap_or_default().into(),
+            };
+            let (event, value_at) = self.next()?;
+            let value = self.node(event, value_at, depth + 1)?;
+            span.end = value.span.end.max(at.end);
+            if is_merge {
+                merged.extend(maps_to_merge(&value)?);
+            } else if let Some(&first) = positions.get(&key) {
+                // Charts often repeat a label, and that leaves no doubt.
+                if depth == 0 || pairs[first].value.to_json() != value.to_json() {
+                    return Err(duplicate(&key, at, depth));
+                }
+            } else {
+                positions.insert(key.clone(), pairs.len());
+                pairs.push(Pair { key, span: Span { end: span.end, ..at }, value });
+            }
+        }
+        let mut taken = HashSet::default();
+        let inherited = merged.iter().flat_map(|map| map.iter());
+        pairs.extend(inherited.filter(|pair| !positions.contains_key(&pair.key) && taken.insert(&pair.key)).cloned());
+        Ok(Content::Map(pairs.into()))
+    }
+}
+
+impl Span {
+    fn at(marker: &granit_parser::Marker) -> Self {
+        let start = marker.byte_offset().unwrap_or_default();
+        Self { start, end: start, line: marker.line().max(1), column: marker.col() }
+    }
+}
+
+fn maps_to_merge<'a>(value: &Node<'a>) -> Result<Vec<Rc<[Pair<'a>]>>, Flaw> {
+    let nodes = if let Content::List(items) = &value.content { items } else { std::slice::from_ref(value) };
+    let maps = nodes.iter().map(|node| match &node.content {
+        Content::Map(pairs) => Ok(pairs.clone()),
+        _ => Err(Flaw::new(node.span, "only a map, or a list of maps, can be merged with <<")),
+    });
+    maps.collect()
+}
+
+fn duplicate(key: &str, span: Span, depth: usize) -> Flaw {
+    let flaw = Flaw::new(span, format!("duplicate key {:?}", crate::text::shorten(key, 100)));
+    flaw.fix(if depth == 0 { "if another object starts here, put a line of --- before it" } else { "keep one of them" })
+}
+
+fn too_deep(span: Span) -> Flaw {
+    Flaw::new(span, format!("nested past the limit of {DEEPEST} levels"))
+}
+
+/// A template's action often trips the parser only on the line after it.
+fn syntax_flaw(text: &str, error: &ScanError) -> Flaw {
+    let span = Span::at(error.marker());
+    if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+        return too_deep(span);
+    }
+    let lines = text.split_inclusive('\n').zip(1..=span.line).scan(0, |start, (line, number)| {
+        *start += line.len();
+        Some((line, number, *start - line.len()))
+    });
+    let (mut before, mut last) = (None, None);
+    lines.filter(|(line, ..)| !is_blank(line)).for_each(|line| before = last.replace(line));
+    let template = [before, last].into_iter().flatten().find_map(|(line, number, start)| {
+        let (lead, _) = line.split_once("{{").filter(|(lead, _)| !lead.contains(['"', '\'', '#']))?;
+        Some(Span {
+            start: start + lead.len(),
+            end: start + lead.len() + 2,
+            line: number,
+            column: lead.chars().count(),
+        })
+    });
+    template.map_or_else(|| Flaw::new(span, format!("not valid YAML: {}", error.info())), Flaw::template)
+}
+
+/// kubectl follows YAML 1.1, in which `yes` is true and `0755` is octal.
+fn resolve(text: Cow<str>) -> Content {
+    match &*text {
+        "" | "~" | "null" | "Null" | "NULL" => Content::Null,
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "y" | "Y" | "on" | "On" | "ON" => Content::Bool(true),
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "n" | "N" | "off" | "Off" | "OFF" => Content::Bool(false),
+        other => number(other).map_or(Content::Text(text), Content::Number),
+    }
+}
+
+fn number(text: &str) -> Option<Number> {
+    text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')).then_some(())?;
+    let text = text.replace('_', "");
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(&text)), |rest| (-1, rest));
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)].into_iter().find_map(|(prefix, radix)| {
+        i64::from_str_radix(digits.strip_prefix(prefix).filter(|rest| !rest.starts_with(['+', '-']))?, radix).ok()
+    });
+    match prefixed {
+        Some(whole) => Some((sign * whole).into()),
+        None => match text.parse::<f64>().ok()? {
+            whole if whole.fract() == 0.0 && whole.abs() < 1e15 => Some((whole as i64).into()),
+            other => Number::from_f64(other),
+        },
+    }
+}

@@ -1,0 +1,9 @@
+//! The commands that need no cluster, run as a user runs them.
+
+mod examples;
+mod folders;
+mod formats;
+mod input;
+mod options;
+mod support;
+mod unreadable;
