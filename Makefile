@@ -1,7 +1,7 @@
 CARGO ?= cargo
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 
-.PHONY: help tools test lint demo playground docs bench soak fuzz manifests image-test
+.PHONY: help tools test lint demo playground docs bench bench-check soak fuzz manifests image-test
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -37,6 +37,10 @@ bench: ## Measure CPU, memory and latency with 10,000 workloads, beside OPA (Lin
 soak: ## Churn objects for 10 minutes, and check that memory stays flat (Linux)
 bench soak:
 	@scripts/setup-tools kubernetes-1.34 opa
+	$(CARGO) build --locked --release --workspace --bins
+	@$(BIN)/../release/testbed $@ --guard $(BIN)/../release/hpa-guard
+
+bench-check: ## Measure how `check` grows from 1,000 workloads to 10,000
 	$(CARGO) build --locked --release --workspace --bins
 	@$(BIN)/../release/testbed $@ --guard $(BIN)/../release/hpa-guard
 

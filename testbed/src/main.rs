@@ -17,6 +17,8 @@ enum Command {
     Playground(demo::playground::Args),
     /// Measure the guard in a full cluster, beside OPA and a server that only skims the JSON.
     Bench(bench::webhook::Args),
+    /// Measure how the time and memory of `check` grow from 1,000 workloads to 10,000.
+    BenchCheck(bench::check::Args),
     /// Churn objects for some minutes, and check that the guard's memory stays flat.
     Soak(bench::soak::Args),
     /// The server that only skims the JSON. `bench` starts it.
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::play::run(args),
         Command::Playground(args) => demo::playground::run(args),
         Command::Bench(args) => bench::webhook::run(args),
+        Command::BenchCheck(args) => bench::check::run(args),
         Command::Soak(args) => bench::soak::run(args),
         Command::Floor(args) => bench::floor(args),
         Command::Conformance(args) => compare::run(args),

@@ -1,6 +1,7 @@
 //! Benchmarks. Each compares things within one run, since absolute figures belong to the machine.
 
 mod baselines;
+pub mod check;
 mod fleet;
 mod latency;
 mod load;
