@@ -116,16 +116,9 @@ impl Finding {
         crate::text::printable(&self.fault.problem)
     }
 
-    pub fn fix(&self) -> String {
-        crate::text::printable(&self.fault.fixes.join(OR))
-    }
-
-    /// `[rule-id] What is wrong. Fix: what to do.`
-    pub fn message(&self) -> String {
-        format!("[{}] {}. Fix: {}.", self.rule, self.problem(), self.fix())
-    }
-
-    /// The message in at most `limit` bytes. Later fixes go first, then the ends of the sentences.
+    /// `[rule-id] What is wrong. Fix: what to do.` in at most `limit` bytes.
+    ///
+    /// Later fixes go first, then the ends of the sentences.
     pub fn message_within(&self, limit: usize) -> String {
         use crate::text::{printable, shorten};
 
