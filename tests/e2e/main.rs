@@ -7,6 +7,7 @@ mod audit;
 mod back_to_back;
 mod background_audit;
 mod bad_input;
+mod chart;
 mod check_cluster;
 mod conformance;
 mod duplicate_hpa;
