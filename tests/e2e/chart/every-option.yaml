@@ -26,7 +26,7 @@ replicaCount: 3
 ports: {webhook: 9443, admin: 9080}
 hostNetwork: true
 dnsPolicy: Default
-service: {annotations: {team.example/owner: platform}}
+service: {port: 8443, annotations: {team.example/owner: platform}}
 serviceAccount: {annotations: {team.example/owner: platform}}
 resources: {requests: {cpu: 1}, limits: {memory: 1Gi}}
 podSecurityContext: {runAsUser: null, runAsGroup: null}
