@@ -90,6 +90,9 @@ fn the_user_s_own_secret_is_reloaded_and_never_written() {
     store(&stranger);
     let wrong_name = format!("is not valid for {}", release.host());
     assert_fails(&release.doctor(&["--read-only"]), "certificates", &wrong_name, "another Service");
+    // The API server would go on using a connection that it made before the change.
+    release.kubectl("rollout restart deployment/hpa-guard").assert_clean();
+    release.wait_for_rollout();
     wait_for_failure(&release, "dry run", "x509", "does not trust the certificate");
 
     let written = store(&second);
