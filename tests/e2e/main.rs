@@ -3,6 +3,7 @@
 //! This is one binary so that the tests can share one cluster, each in namespaces of its own.
 
 mod affinity;
+mod agreement;
 mod audit;
 mod back_to_back;
 mod background_audit;
