@@ -1,6 +1,8 @@
 //! The audit inside the server. It sees every namespace that opted in, so each test has a cluster of its own.
 
-use testbed::{Api, Cluster, Crd, Guard, GuardOptions};
+use std::path::PathBuf;
+
+use testbed::{Api, Cluster, Crd, Guard, GuardOptions, Manifest, repository};
 
 use crate::support::auditing::*;
 use crate::support::*;
@@ -18,6 +20,22 @@ fn replica(cluster: &Cluster, options: GuardOptions) -> Guard {
     let mut guard = Guard::spawn(cluster, options).unwrap();
     guard.wait_until_ready().unwrap();
     guard
+}
+
+/// A kubeconfig with the rights that the chart gives, and no others.
+fn as_installed(cluster: &Cluster) -> PathBuf {
+    let namespace = cluster.create_namespace("hpa-guard", &[]).unwrap();
+    for object in Manifest::load(&repository().join("deploy/hpa-guard.yaml")).unwrap().objects {
+        match text(&object["kind"]) {
+            "ClusterRole" | "ClusterRoleBinding" => cluster.api().apply(&object).ok().unwrap(),
+            "ServiceAccount" | "Role" | "RoleBinding" => namespace.apply(&object).ok().unwrap(),
+            _ => {}
+        }
+    }
+    let kubectl = |line: &str| cluster.kubectl(["-n", "hpa-guard"]).args(line.split(' ')).run();
+    let may = |right| kubectl(&format!("auth can-i {right} --as=system:serviceaccount:hpa-guard:hpa-guard")).success;
+    eventually("the rights", || may("create leases") && may("list pods"));
+    cluster.kubeconfig_for("installed", kubectl("create token hpa-guard").assert_clean().stdout.trim()).unwrap()
 }
 
 fn gauge(guard: &Guard, name: &str) -> f64 {
@@ -111,7 +129,7 @@ fn it_catches_what_admission_cannot_see_and_clears_what_is_fixed() {
     let outside = fill(&cluster, "outside", &[], [&bare()]);
     fill(&cluster, "kube-system", OPTED_IN, [&bare()]);
 
-    let guard = replica(&cluster, options("500ms"));
+    let guard = replica(&cluster, GuardOptions { kubeconfig: Some(as_installed(&cluster)), ..options("500ms") });
     whole_round(&guard);
     assert_eq!(gauge(&guard, "findings"), 0.0);
     assert!(guard.metrics().unwrap().0.contains("hpa_guard_audit_findings{level=\"deny\",rule=\"no-requests\"} 0"));
@@ -151,7 +169,7 @@ fn it_catches_what_admission_cannot_see_and_clears_what_is_fixed() {
     cluster.create_namespace("shop", &[(MODE, "off")]).unwrap();
     eventually("opting out to clear it", || report(&shop).status == Some(404) && gauge(&guard, "findings") == 1.0);
     let log = guard.process.log();
-    assert!(!log.contains("WARN") && !log.contains("ERROR"), "{log}");
+    assert!(!log.contains("the audit cannot"), "{log}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod check_cluster;
 mod conformance;
 mod duplicate_hpa;
 mod examples;
+mod examples_agree;
 mod exemptions;
 mod injectors;
 mod install;
