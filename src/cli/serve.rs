@@ -137,7 +137,7 @@ impl Serve {
         let settled = readiness.hold("the first metrics probe");
         tasks.spawn(async move { cluster::probe_forever(&probe_api, &probed, &namespace, settled).await });
 
-        let claims = Claims::new(client.clone(), &self.namespace, index.clone());
+        let claims = Claims::new(client.clone(), api(Purpose::Admission), &self.namespace, index.clone());
         let sweeper = claims.clone();
         tasks.spawn(async move { sweeper.sweep_forever().await });
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -64,6 +65,24 @@ impl Evidence {
         match object {
             Some(object) => self.inventory.insert(object),
             None => self.absent.push(id.clone()),
+        }
+    }
+}
+
+/// What an object is to the write under review.
+#[derive(Clone, Copy)]
+enum Part {
+    Subject,
+    Neighbour,
+}
+
+impl Part {
+    /// A broken neighbour is passed over, as in a list, or it would disarm the guard for its whole namespace.
+    fn tolerate(self, read: Result<Option<Object>, ApiError>) -> Result<Option<Object>, ApiError> {
+        match (self, read) {
+            // `/scale` answers 500 for a custom resource that has no count.
+            (Part::Neighbour, Err(ApiError::Decode(_) | ApiError::Refused { code: 500, .. })) => Ok(None),
+            (_, read) => read,
         }
     }
 }
@@ -144,29 +163,60 @@ impl<'a> Reader<'a> {
         .await;
     }
 
+    /// Lists those of `kinds` that are taken not to be installed. The watch that says so may be behind.
+    pub async fn recheck_uninstalled(&self, kinds: Kinds) {
+        let environment = self.environment();
+        let doubted = kinds.iter().filter(|kind| !environment.may_serve(*kind));
+        let lists = doubted.filter(|kind| !Environment::KINDS.contains(*kind)).map(async |kind| {
+            let list = async {
+                match self.api.list(kind, Some(&self.name)).await {
+                    // An install need not grant rights on a kind that its cluster lacks.
+                    Err(error) if error.is(403) => Ok(Vec::new()),
+                    other => other,
+                }
+            };
+            self.read(kind, list, |evidence, objects| evidence.inventory.extend(objects)).await;
+        });
+        join_all(lists).await;
+    }
+
     pub async fn sample(&self, kind: Kind, selector: &Selector) {
         let sample = self.api.sample(kind, &self.name, selector);
         self.read(kind, sample, |evidence, objects| evidence.inventory.extend(objects)).await;
     }
 
     pub async fn get(&self, id: &ObjectRef) {
-        self.read(id.kind, self.api.get(&self.name, id), |evidence, object| evidence.record(id, object)).await;
+        self.get_as(id, Part::Subject).await;
+    }
+
+    async fn get_as(&self, id: &ObjectRef, part: Part) {
+        let get = async { part.tolerate(self.api.get(&self.name, id).await) };
+        self.read(id.kind, get, |evidence, object| evidence.record(id, object)).await;
     }
 
     /// Reads an HPA's target, of whatever kind, and the workload whose template it borrows.
     pub async fn target(&self, id: &ObjectRef) {
+        self.target_as(id, Part::Subject).await;
+    }
+
+    /// The same for the target of some other HPA.
+    pub(super) async fn neighbour(&self, id: &ObjectRef) {
+        self.target_as(id, Part::Neighbour).await;
+    }
+
+    async fn target_as(&self, id: &ObjectRef, part: Part) {
         match id.other.as_deref() {
-            None if id.kind.is_scalable() => self.get(id).await,
-            Some(kind) if !kind.is_beyond_crds() => self.custom_target(id, kind).await,
+            None if id.kind.is_scalable() => self.get_as(id, part).await,
+            Some(kind) if !kind.is_beyond_crds() => self.custom_target(id, kind, part).await,
             _ => {}
         }
         let lender = self.look(|view| view.get::<Workload>(id).found()?.template_from.clone());
         if let Some(lender) = lender.filter(|lender| lender.kind.is_scalable()) {
-            self.get(&lender).await;
+            self.get_as(&lender, part).await;
         }
     }
 
-    async fn custom_target(&self, id: &ObjectRef, kind: &GroupKind) {
+    async fn custom_target(&self, id: &ObjectRef, kind: &GroupKind, part: Part) {
         if matches!(self.environment().kind_status(kind), KindStatus::Unknown) {
             self.read(Kind::Crd, discover(self.api, kind), |evidence, served| {
                 let environment = Arc::make_mut(&mut evidence.environment);
@@ -188,6 +238,7 @@ impl<'a> Reader<'a> {
             let text = self.api.text(collection.join(&id.name).join("scale")).await?;
             Ok(text.map(|text| Workload::from_scale(id, &text)).transpose()?.map(Object::from))
         };
+        let scale = async { part.tolerate(scale.await) };
         self.read(Kind::Other, scale, |evidence, object| evidence.record(id, object)).await;
     }
 

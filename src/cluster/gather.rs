@@ -180,7 +180,7 @@ impl Reader<'_> {
         });
         let reads = wanted.iter().map(async |id| match id.kind {
             Kind::DaemonSet | Kind::CronJob if near.contains(id) => self.get(id).await,
-            _ => self.target(id).await,
+            _ => self.neighbour(id).await,
         });
         join_all(reads).await;
         wanted

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::model::{Hpa, Kind, Kinds, Name, Namespace, Object, ObjectRef};
 use crate::snapshot::{Environment, Inventory, Layer};
@@ -15,6 +16,8 @@ pub struct Index {
     state: RwLock<State>,
     /// Wakes those who wait for an HPA to be stored.
     pub(super) hpa_changed: Notify,
+    /// How far the watch of HPAs has come.
+    pub(super) hpa_version: Mutex<String>,
     /// Wakes those who wait for a CRD, a metrics API or an injector.
     pub(super) installs_changed: tokio::sync::watch::Sender<()>,
 }
@@ -54,7 +57,12 @@ impl Index {
             synced: Kinds::NONE,
             departed: VecDeque::new(),
         };
-        Self { state: RwLock::new(state), hpa_changed: Notify::new(), installs_changed: Default::default() }
+        Self {
+            state: RwLock::new(state),
+            hpa_changed: Notify::new(),
+            hpa_version: Mutex::default(),
+            installs_changed: Default::default(),
+        }
     }
 
     pub fn synced(&self) -> Kinds {
@@ -84,11 +92,13 @@ impl Index {
         }
     }
 
-    /// Whether this very HPA has been stored with this target, even if it is gone again.
-    pub(super) fn has_seen(&self, hpa: &Hpa) -> bool {
+    /// Whether this very HPA is stored with this target, or has been at some time `since`.
+    ///
+    /// An earlier time proves nothing: the HPA may be returning to a target that it has left.
+    pub(super) fn has_seen(&self, hpa: &Hpa, since: Instant) -> bool {
         let (state, wanted) = (self.state.read(), Sighting::of(hpa));
         state.hpa(&hpa.meta.namespace, &hpa.meta.id).as_ref() == Some(&wanted)
-            || state.departed.iter().any(|(_, departed)| *departed == wanted)
+            || state.departed.iter().rev().take_while(|(at, _)| *at >= since).any(|(_, departed)| *departed == wanted)
     }
 
     pub(super) fn update_environment(&self, update: impl FnOnce(&mut Environment)) {

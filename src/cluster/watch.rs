@@ -8,14 +8,14 @@ use std::pin::pin;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufReadExt, Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
 use super::api::{Head, Url};
 use super::{Api, ApiError, Index};
-use crate::model::{Kind, Kinds, Name, ObjectRef};
+use crate::model::{Kind, Kinds, Meta, Name, Object, ObjectRef};
 
 pub const WATCHED: Kinds = Kinds::of(&[
     Kind::Namespace,
@@ -115,6 +115,28 @@ pub async fn watch_forever(api: &Api, index: &Index, kind: Kind, settled: impl F
     }
 }
 
+/// Each state that one object has had since `version`, and then each to come.
+pub(super) async fn replay(
+    api: &Api,
+    object: &Meta,
+    version: &str,
+) -> Result<impl Stream<Item = Result<Object, ApiError>> + use<>, ApiError> {
+    let kind = object.id.kind;
+    let url = Url::collection(kind, Some(&object.namespace))
+        .param("watch", "true")
+        .param("fieldSelector", &format!("metadata.name={}", object.id.name))
+        .param("resourceVersion", version);
+    Ok(api.stream(url).await?.lines().map(move |line| {
+        let line = line.map_err(|error| ApiError::Transport(error.to_string()))?;
+        match serde_json::from_str(&line)? {
+            Event { r#type: EventType::Error, object } => {
+                Err(ApiError::refused(serde_json::from_str::<Head>(object.get())?.code))
+            }
+            Event { object, .. } => Ok(Object::decode(kind, object.get())?),
+        }
+    }))
+}
+
 impl Watch<'_> {
     async fn list(&mut self) -> Result<(), ApiError> {
         let hasher = foldhash::quality::RandomState::default();
@@ -172,6 +194,9 @@ impl Watch<'_> {
     }
 
     fn note_contact(&self) {
+        if let (Kind::Hpa, Some(version)) = (self.kind, &self.version) {
+            self.index.hpa_version.lock().clone_from(version);
+        }
         let gauge = self.api.metrics().watch_contact.with_label_values(&[self.kind.info().plural]);
         gauge.set(jiff::Timestamp::now().as_second());
     }

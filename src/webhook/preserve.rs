@@ -29,9 +29,8 @@ impl Guard {
         let reader = Reader::new(&self.api, &self.index, Arc::new(Namespace::bare(&review.namespace)), deadline);
         tokio::join!(reader.namespace(), reader.list(Kind::Hpa));
         let evidence = reader.finish();
-        if !evidence.failures.is_empty() {
-            self.metrics.incomplete.with_label_values(&["read"]).inc();
-            return None;
+        if let Some(incomplete) = self.unjudged(&evidence) {
+            return Some(incomplete);
         }
         evidence.namespace.labels.get(keys::REPLICAS).filter(|label| *label == "preserve")?;
         let exempt = |object| self.policy.exempts(object, RuleId::ReplicasOverwrite);

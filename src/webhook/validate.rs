@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
@@ -10,7 +11,7 @@ use super::Guard;
 use super::reply::{Reply, incomplete_warning};
 use super::review::Review;
 use crate::cluster::{Claim, Evidence, Notice, Reader};
-use crate::model::{Hpa, Namespace, Object};
+use crate::model::{Hpa, Kind, Kinds, Namespace, Object};
 use crate::policy::{Change, Mode, Verdict};
 use crate::rules::{Level, RuleId};
 use crate::snapshot::Origin;
@@ -84,44 +85,62 @@ impl Guard {
         reread_namespace: bool,
         deadline: Instant,
     ) -> Option<Reply> {
-        let claim = Mutex::new(None);
         let claimant = self.claimant(change, &reader);
-        let take_claim = async {
-            if let Some(hpa) = claimant {
-                let taken = self.claim(hpa, deadline).await;
-                *claim.lock() = taken;
-            }
+        let claim = Mutex::new(None);
+        let take_claim = async |hpa| {
+            let taken = self.claim(hpa, deadline).await;
+            *claim.lock() = taken;
         };
         let namespace = async {
             if reread_namespace {
                 reader.namespace().await;
             }
         };
-        tokio::join!(namespace, reader.gather(&change.object, take_claim));
+        // A write that is heading for a denial claims nothing: it would only hold up others, and cost two writes.
+        let hopeful = claimant.filter(|_| self.denial_rests_on(change, &reader).is_none());
+        let claim_first = async {
+            OptionFuture::from(hopeful.map(&take_claim)).await;
+        };
+        tokio::join!(namespace, reader.gather(&change.object, claim_first));
+        if let Some(kinds) = self.denial_rests_on(change, &reader) {
+            reader.recheck_uninstalled(kinds).await;
+        }
+        let is_admissible = || self.denial_rests_on(change, &reader).is_none();
+        if let Some(hpa) = claimant.filter(|_| hopeful.is_none() && is_admissible()) {
+            take_claim(hpa).await;
+            reader.list(Kind::Hpa).await;
+        }
 
-        let mut evidence = reader.finish();
         let claim = claim.into_inner();
         let stored =
-            |hpa: &Hpa| evidence.inventory.get(&hpa.meta.id).and_then(Object::get::<Hpa>).map(|hpa| hpa.target.clone());
+            |hpa: &Hpa| reader.look(|view| view.get::<Hpa>(&hpa.meta.id).found().map(|hpa| hpa.target.clone()));
         // The API server will refuse to create an HPA that exists, so it would never be seen.
         let doomed = change.stored.is_none() && claimant.is_some_and(|hpa| stored(hpa).is_some());
+        // Where a stored HPA is in the way, the holder is being denied for it too, and is not worth naming.
         if let Some(Claim::Contested(holder)) = &claim
             && stored(holder).as_ref() != Some(&holder.target)
+            && is_admissible()
         {
-            evidence.inventory.insert(Hpa::clone(holder).into());
+            reader.assume(Hpa::clone(holder).into());
         }
 
-        let (reply, denied) = match self.policy.mode(&evidence.namespace) {
-            Mode::Off => (None, false),
-            _ => {
-                let (reply, denied) = self.conclude(change, &evidence, Origin::Cluster);
-                (Some(reply), denied)
-            }
-        };
-        if let Some(Claim::Held(lease)) = claim {
-            self.claims.release(lease, claimant.filter(|_| !denied && !doomed).cloned());
+        let evidence = reader.finish();
+        if self.policy.mode(&evidence.namespace) == Mode::Off {
+            return None;
         }
-        reply
+        let (reply, denied) = self.conclude(change, &evidence, Origin::Cluster);
+        if let (Some(Claim::Held(held)), Some(hpa), false) = (claim, claimant, denied || doomed) {
+            held.release_once_seen(hpa.clone());
+        }
+        Some(reply)
+    }
+
+    /// If the write would be denied on what is known so far, the kinds that this rests on.
+    fn denial_rests_on(&self, change: &Change, reader: &Reader) -> Option<Kinds> {
+        let unread = reader.unread();
+        let verdict = reader.look(|view| self.policy.judge(change, view, unread));
+        let denials = verdict.findings.iter().filter(|judged| verdict.denies(judged));
+        denials.map(|judged| judged.finding.rule.rule().rests_on).reduce(Kinds::union)
     }
 
     /// The HPA, if this write would give its target a new one.
@@ -136,7 +155,7 @@ impl Guard {
         (retargets && matters && !change.dry_run).then_some(hpa)
     }
 
-    async fn claim(&self, hpa: &Hpa, deadline: Instant) -> Option<Claim> {
+    async fn claim(&self, hpa: &Arc<Hpa>, deadline: Instant) -> Option<Claim> {
         let claim = self.claims.take(hpa, deadline).await;
         let outcome = match &claim {
             Ok(Claim::Held(_)) => "held",
@@ -165,7 +184,7 @@ impl Guard {
     }
 
     /// The namespace has not opted in, or else could not be read.
-    fn unjudged(&self, evidence: &Evidence) -> Option<Reply> {
+    pub(super) fn unjudged(&self, evidence: &Evidence) -> Option<Reply> {
         describe_failures(evidence).map(|cause| self.incomplete("read", evidence.namespace.name(), &cause, Mode::Warn))
     }
 
