@@ -64,6 +64,15 @@ fn a_custom_resource_that_reports_no_selector_only_warns() {
 }
 
 #[test]
+fn a_custom_resource_whose_scale_fails_troubles_only_its_own_hpa() {
+    let (ns, uncounted, web) = (namespace(), Crd::WIDGET.object("uncounted", json!({})), deployment("web"));
+    ns.given([&uncounted]);
+    ns.create(&hpa("uncounted", &uncounted)).assert_warned("check-incomplete", &["(500)", "custom resources"]);
+    ns.create(&web).assert_clean();
+    ns.create(&hpa("web", &web)).assert_clean();
+}
+
+#[test]
 fn a_kind_is_known_as_soon_as_its_crd_is_installed_or_changed() {
     let (ns, cluster) = (namespace(), &bed_with_crds().cluster);
     let crd = Crd { group: "late.example", kind: "Gadget", scalable: false, ..Crd::WIDGET };

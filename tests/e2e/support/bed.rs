@@ -198,7 +198,13 @@ impl Deref for Namespace<'_> {
 impl Drop for Namespace<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("the guard's log for {}:\n{}", self.name, self.log());
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "the guard's log for {} ends:\n{}",
+                self.name,
+                lines[lines.len().saturating_sub(20)..].join("\n")
+            );
         }
         // The controller polls every HPA every 2 s, which would slow all later tests.
         let hpas = format!("/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers", self.name);

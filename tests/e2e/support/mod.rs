@@ -4,10 +4,12 @@ pub mod auditing;
 mod bed;
 mod custom;
 mod objects;
+mod replicas;
 
 pub use bed::*;
 pub use custom::*;
 pub use objects::*;
+pub use replicas::*;
 pub use serde_json::{Value, json};
 
 /// Polls until `check` holds.
