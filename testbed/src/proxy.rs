@@ -32,7 +32,7 @@ pub enum Fault {
     Delay(Duration),
     /// Answers with this status itself.
     Refuse(u16),
-    /// Has a watch start from the first version of all, so that the API server answers 410 Gone.
+    /// Answers a watch as the API server does when its history is gone: 200, then an error event with code 410.
     Compacted,
 }
 
@@ -153,9 +153,13 @@ async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response
     if let Some(Fault::Refuse(code)) = fault {
         return failure(StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));
     }
+    if let Some(Fault::Compacted) = fault {
+        let status = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "reason": "Expired", "code": 410});
+        return format!("{}\n", json!({"type": "ERROR", "object": status})).into_response();
+    }
 
     let (mut frozen, mut cut) = (shared.freeze.subscribe(), shared.cut.subscribe());
-    let Ok(response) = forward(&shared.upstream, request, matches!(fault, Some(Fault::Compacted))).await else {
+    let Ok(response) = forward(&shared.upstream, request).await else {
         return failure(StatusCode::BAD_GATEWAY);
     };
     if let Some(Fault::Delay(delay)) = fault {
@@ -173,13 +177,9 @@ async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response
     })
 }
 
-async fn forward(upstream: &kube::Client, request: Request, from_the_start: bool) -> Result<Response> {
+async fn forward(upstream: &kube::Client, request: Request) -> Result<Response> {
     let (mut head, body) = request.into_parts();
     head.headers.remove(header::HOST);
-    if from_the_start {
-        // Of two values, the API server takes the first.
-        head.uri = format!("{}?resourceVersion=1&{}", head.uri.path(), head.uri.query().unwrap_or_default()).parse()?;
-    }
     let body = to_bytes(body, usize::MAX).await?.to_vec();
     Ok(upstream.send(http::Request::from_parts(head, body.into())).await?.map(Body::new))
 }
