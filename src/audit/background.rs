@@ -12,7 +12,7 @@ use super::load::{Cluster, Gaps};
 use super::records::Records;
 use crate::cluster::{Api, ApiError, Election, Index, Notice, Purpose, Reports};
 use crate::metrics::Metrics;
-use crate::model::Name;
+use crate::model::{Name, Namespace};
 use crate::policy::{Mode, Policy};
 use crate::rules::{Level, RuleId};
 
@@ -124,7 +124,9 @@ impl Background {
         earlier: &Records,
         troubles: &mut Troubles,
     ) -> Option<Records> {
-        if self.index.namespace(name).is_none_or(|namespace| self.policy.mode(&namespace) == Mode::Off) {
+        // A namespace that is being deleted refuses Events and reports, and its faults go with it.
+        let is_out = |namespace: Arc<Namespace>| namespace.terminating || self.policy.mode(&namespace) == Mode::Off;
+        if self.index.namespace(name).is_none_or(is_out) {
             return Some(Records::default());
         }
         let loaded = cluster.namespace_as_it_stands(name).await;

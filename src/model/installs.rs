@@ -17,6 +17,7 @@ pub struct Namespace {
     pub annotations: Labels,
     /// The `hpa-guard.io/rules` annotation.
     pub rule_levels: Option<Name>,
+    pub terminating: bool,
 }
 
 impl Namespace {
@@ -29,6 +30,7 @@ impl Namespace {
             labels: Labels::from_iter([(Self::NAME_LABEL, name)]),
             annotations: Labels::default(),
             rule_levels: None,
+            terminating: false,
         }
     }
 
@@ -45,6 +47,7 @@ impl Namespace {
             labels: others.chain([(Self::NAME_LABEL, &*metadata.name)]).collect(),
             annotations: metadata.annotations.keep(INJECTION_MARKERS),
             rule_levels: metadata.annotations.get(keys::RULES).map(|levels| Name::new(&*levels)),
+            terminating: metadata.deletion_timestamp.is_some(),
         })
     }
 }

@@ -220,7 +220,7 @@ impl Guard {
             self.metrics.findings.with_label_values(&[rule.as_str(), outcome]).inc();
             if index < MOST_LINES {
                 let (object, finding) = (written.id.to_string(), judged.finding.message_within(1024));
-                tracing::info!(%rule, outcome, namespace, object, user, dry_run, new = judged.is_new, softened = ?judged.softened, finding, "finding");
+                tracing::info!(%rule, outcome, namespace, object, user, dry_run, new = judged.is_new, softened = judged.softened.map(tracing::field::debug), finding, "finding");
             }
             // An Event is for a denial, and for what the writer is not shown or cannot read.
             let unseen = verdict.mode == Mode::Audit || written.owner.is_some();
