@@ -144,10 +144,10 @@ fn applied_namespace(live: &Namespace, written: Option<&Namespace>) -> Namespace
     let Some(written) = written else { return live.clone() };
     let union = |new: &Labels, old: &Labels| new.iter().chain(old.iter().filter(|(key, _)| !new.has(key))).collect();
     Namespace {
-        meta: live.meta.clone(),
         labels: union(&written.labels, &live.labels),
         annotations: union(&written.annotations, &live.annotations),
         rule_levels: written.rule_levels.as_ref().or(live.rule_levels.as_ref()).cloned(),
+        ..live.clone()
     }
 }
 

@@ -285,3 +285,21 @@ fn a_large_first_round_loses_no_event_and_holds_up_no_denial() {
     let (reads, most_rounds) = (reads() - before, started.elapsed().as_secs_f64() / 2.0 + 2.0);
     assert!(reads <= 2.0 * most_rounds, "{reads} reads in at most {most_rounds} rounds");
 }
+
+#[test]
+fn a_namespace_that_is_being_deleted_is_left_out() {
+    // Without controllers it stays Terminating.
+    let cluster = private_cluster();
+    for name in ["staying", "leaving"] {
+        fill(&cluster, name, OPTED_IN, [&bare()]);
+    }
+    cluster
+        .api()
+        .delete(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "leaving"}}))
+        .ok()
+        .unwrap();
+    let guard = replica(&cluster, options("1s"));
+    whole_round(&guard);
+    assert_eq!(found(&guard, "no-requests", "deny"), 1.0);
+    assert!(!guard.process.log().contains("forbidden"), "{}", guard.process.log());
+}
