@@ -23,7 +23,7 @@ static SHOP: LazyLock<World> = LazyLock::new(|| {
 
 pub fn review(bytes: &[u8]) {
     let Ok(review) = Review::parse(bytes) else { return };
-    if let Some((_, Ok(change))) = review.write {
+    if let Some(change) = review.write.and_then(|write| write.change.ok()) {
         let verdict = SHOP.judge(&change, Kinds::NONE);
         assert!(!(change.is_neutral() && verdict.is_denial()));
         check_reply(&verdict);

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::load::{Cluster, Gaps};
 use super::records::Records;
-use crate::cluster::{Api, ApiError, Election, Index, Notice, Purpose, Reports};
-use crate::metrics::Metrics;
+use crate::cluster::{Api, ApiError, Election, Index, Notice, Reports};
+use crate::metrics::{Metrics, Purpose};
 use crate::model::{Name, Namespace};
 use crate::policy::{Mode, Policy};
 use crate::rules::{Level, RuleId};
@@ -167,8 +167,8 @@ impl Background {
             match notice.publish_once(&self.client, &self.instance, namespace, &record.id).await {
                 Ok(()) => {
                     record.announced = true;
-                    let (rule, level, finding) = (record.rule.as_str(), record.level.as_str(), &*record.message);
-                    tracing::info!(rule, level, namespace = &**namespace, finding, "audit finding");
+                    let (rule, rule_level, finding) = (record.rule.as_str(), record.level.as_str(), &*record.message);
+                    tracing::info!(rule, rule_level, namespace = &**namespace, finding, "audit finding");
                 }
                 Err(error) => {
                     refusing = Some(namespace);

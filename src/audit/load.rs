@@ -9,13 +9,13 @@ use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::cluster::{self, Api, ApiError, Evidence, Index, Purpose, Reader, WATCHED};
-use crate::metrics::Metrics;
+use crate::cluster::{self, Api, ApiError, Evidence, Index, Reader, WATCHED};
+use crate::metrics::{Metrics, Purpose};
 use crate::model::{Hpa, Kind, Kinds, Name, Object, ObjectRef, Route, Workload};
 use crate::snapshot::{Environment, INJECTORS, Presence, View};
 
 /// Without one of these, no rule has anything to say about a namespace.
-pub const JUDGED: Kinds = Kinds::of(&[Kind::Hpa, Kind::Deployment, Kind::StatefulSet]);
+const ESSENTIAL: Kinds = Kinds::of(&[Kind::Hpa, Kind::Deployment, Kind::StatefulSet]);
 /// A dead connection times out much sooner. This ends only a list that trickles on.
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -75,7 +75,7 @@ impl Cluster {
         let namespaces = list(Kind::Namespace, None).await;
         // A kind that fails here is asked for in each namespace, where the user may have more rights.
         let mut complete = true;
-        for kind in JUDGED.iter() {
+        for kind in ESSENTIAL.iter() {
             complete &= list(kind, None).await.is_ok();
         }
         if !complete {
@@ -138,7 +138,7 @@ impl Cluster {
         if !self.index.synced().contains(Kind::Namespace) {
             reader.namespace().await;
         }
-        self.list(&reader, JUDGED.iter()).await;
+        self.list(&reader, ESSENTIAL.iter()).await;
         reader
     }
 

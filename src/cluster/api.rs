@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
 
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Purpose};
 use crate::model::{DecodeError, Kind, Name, Object, ObjectRef, Selector};
 use crate::text::{printable, shorten};
 
@@ -27,15 +27,6 @@ pub async fn connect() -> anyhow::Result<kube::Client> {
     config.read_timeout = Some(Duration::from_secs(45));
     config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(crate::USER_AGENT)));
     Ok(config.try_into()?)
-}
-
-#[derive(Clone, Copy)]
-pub enum Purpose {
-    Admission,
-    Watch,
-    Probe,
-    /// Nobody waits for the answer, so a busy server is asked again.
-    Audit,
 }
 
 /// Starts at the `Retry-After` that the API server usually sends with a 429.
@@ -259,7 +250,8 @@ impl Api {
 
     /// `None` for a 404.
     pub async fn text(&self, url: Url) -> Result<Option<String>, ApiError> {
-        let mut retries = matches!(self.purpose, Purpose::Audit).then(|| WHEN_BUSY.build()).into_iter().flatten();
+        // Nobody waits for an audit, so it asks a busy server again.
+        let mut retries = (self.purpose == Purpose::Audit).then(|| WHEN_BUSY.build()).into_iter().flatten();
         let mut pause = self.pause;
         loop {
             if !pause.is_zero() {
@@ -278,13 +270,7 @@ impl Api {
     }
 
     fn request(&self, url: Url) -> Result<http::Request<Vec<u8>>, ApiError> {
-        let purpose = match self.purpose {
-            Purpose::Admission => "admission",
-            Purpose::Watch => "watch",
-            Purpose::Probe => "probe",
-            Purpose::Audit => "audit",
-        };
-        self.metrics.api_requests.with_label_values(&[purpose]).inc();
+        self.metrics.api_requests.inc(self.purpose);
         http::Request::get(url.0).body(Vec::new()).map_err(|error| ApiError::Transport(error.to_string()))
     }
 }

@@ -38,7 +38,9 @@ impl Evidence {
     }
 
     pub fn view<'a>(&'a self, below: Layer<'a>, origin: Origin) -> View<'a> {
-        View { layers: vec![self.layer(), below], namespace: &self.namespace, environment: &self.environment, origin }
+        let found_nothing = self.inventory.is_empty() && self.covers == Kinds::NONE && self.absent.is_empty();
+        let layers = if found_nothing { vec![below] } else { vec![self.layer(), below] };
+        View { layers, namespace: &self.namespace, environment: &self.environment, origin }
     }
 
     /// Starts from a copy of what the index has, so that reading on and judging hold no lock.

@@ -7,12 +7,12 @@ use tokio::join;
 
 use super::Reader;
 use crate::model::{Hpa, Kind, Object, ObjectRef, Pod, Service, Workload};
-use crate::snapshot::{ConfigSource, INJECTORS, Snapshot, affinities_through};
+use crate::snapshot::{ConfigSource, INJECTORS, MOST_NEIGHBOURS, Snapshot, affinities_through};
 
 /// With no more autoscaled neighbours than this, all are read live. With more, the index picks which.
 const FEW: usize = 8;
 /// The most objects that are fetched one by one for any one purpose.
-const MOST: usize = 32;
+const MOST: usize = MOST_NEIGHBOURS;
 
 impl Reader<'_> {
     /// `before_hpas` runs first where HPAs are listed for an HPA's write: its claim must come before that list.
@@ -147,7 +147,7 @@ impl Reader<'_> {
             return;
         }
         join!(self.list(Kind::Hpa), self.list(Kind::IngressClass));
-        let near = self.look(|view| view.targets_near(written).into_iter().cloned().collect());
+        let near = self.look(|view| view.targets_near(written).into_iter().collect());
         let read = self.refresh_targets(None, near, true).await;
         join_all(read.iter().filter(|id| id.kind == Kind::Other).map(|id| self.pods(id))).await;
     }
@@ -156,8 +156,8 @@ impl Reader<'_> {
     async fn neighbours(&self, id: &ObjectRef, thorough: bool) {
         let near = self.around(id, |snapshot| {
             let selecting = snapshot.pod_labels().map(|labels| snapshot.view.selecting::<Workload>(labels));
-            let captured = if thorough { snapshot.captured() } else { Vec::new() };
-            selecting.into_iter().flatten().chain(captured).map(|other| other.meta.id.clone()).collect()
+            let captured = if thorough { snapshot.captured() } else { &[] };
+            selecting.iter().flatten().chain(captured).map(|other| other.meta.id.clone()).collect()
         });
         self.refresh_targets(Some(id), near, thorough).await;
     }

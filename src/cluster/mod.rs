@@ -12,7 +12,7 @@ mod reports;
 mod survey;
 mod watch;
 
-pub use api::{Api, ApiError, Purpose, Url, connect};
+pub use api::{Api, ApiError, Url, connect};
 pub use claims::{Claim, Claims};
 pub use election::Election;
 pub use events::{Events, Notice, reference};

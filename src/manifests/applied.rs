@@ -19,7 +19,7 @@ pub struct Details {
 
 impl Details {
     pub fn of(mut stored: Value) -> Self {
-        let annotation = stored["metadata"]["annotations"]["kubectl.kubernetes.io/last-applied-configuration"].as_str();
+        let annotation = stored["metadata"]["annotations"][keys::LAST_APPLIED].as_str();
         let last_applied = annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         Self { last_applied, template: stored.pointer_mut("/spec/template").map(Value::take).unwrap_or_default() }
     }

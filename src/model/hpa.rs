@@ -9,7 +9,7 @@ use super::object::parse;
 use super::wire::{Condition, Reference, Wire};
 use super::{Container, Kind, Meta, Name, ObjectRef, Quantity, Resource, Selector};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct Hpa {
     pub meta: Meta,
     pub target: ObjectRef,
@@ -23,6 +23,16 @@ pub struct Hpa {
     pub replaces: Box<[Name]>,
     pub by_keda: bool,
     pub health: Health,
+}
+
+impl PartialEq for Hpa {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { meta, target: _, min_replicas, max_replicas, metrics, tolerance, replaces, by_keda, health } = self;
+        self.aims_like(other)
+            && (meta, min_replicas, max_replicas) == (&other.meta, &other.min_replicas, &other.max_replicas)
+            && (metrics, tolerance, replaces) == (&other.metrics, &other.tolerance, &other.replaces)
+            && (by_keda, health) == (&other.by_keda, &other.health)
+    }
 }
 
 /// What the HPA controller last said.
@@ -91,6 +101,11 @@ impl Hpa {
         self.replaces.contains(&other.meta.id.name) || other.replaces.contains(&self.meta.id.name)
     }
 
+    /// Whether both name one target in one spelling. The case of a custom kind decides whether it resolves.
+    pub fn aims_like(&self, other: &Hpa) -> bool {
+        self.target == other.target && self.target.kind_name() == other.target.kind_name()
+    }
+
     /// The metrics that divide usage by requests, with their resource and their target in percent.
     pub fn utilization_metrics(&self) -> impl Iterator<Item = (&Metric, Resource, i32)> {
         self.metrics.iter().filter_map(|metric| match metric.measure {
@@ -123,14 +138,14 @@ impl Hpa {
         };
         Ok(Self {
             by_keda: meta.owner.as_ref().is_some_and(|owner| owner.group() == "keda.sh")
-                || metadata.labels.get("app.kubernetes.io/managed-by").as_deref() == Some("keda-operator"),
+                || metadata.labels.get("app.kubernetes.io/managed-by") == Some("keda-operator"),
             meta,
             target: spec.scale_target_ref.resolve(),
             min_replicas: spec.min_replicas.unwrap_or(1),
             max_replicas: spec.max_replicas,
             metrics,
             tolerance: spec.behavior.scale_up.tolerance.map_or(DEFAULT_TOLERANCE, Quantity::millis),
-            replaces: metadata.annotations.get(keys::REPLACES).map(|names| list(&names).into()).unwrap_or_default(),
+            replaces: metadata.annotations.get(keys::REPLACES).map(|names| list(names).into()).unwrap_or_default(),
             health: status.health(),
         })
     }

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::object::parse;
 use super::pod::INJECTION_MARKERS;
-use super::wire::{Conditions, LazyMap, Metadata, Wire};
+use super::strings::TextMap;
+use super::wire::{Conditions, Metadata, Wire};
 use super::{Amounts, GroupKind, Kind, Labels, Meta, Name, ObjectRef, Requirements, Resource, Selector, keys};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,13 +41,13 @@ impl Namespace {
 
     pub(super) fn decode(json: &str) -> serde_json::Result<Self> {
         let Wire { metadata, .. } = parse::<Wire<IgnoredAny>>(json)?;
-        let labels = metadata.all_labels();
+        let labels = metadata.labels.to_labels();
         let others = labels.iter().filter(|(key, _)| *key != Self::NAME_LABEL);
         Ok(Self {
             meta: metadata.meta(Kind::Namespace),
             labels: others.chain([(Self::NAME_LABEL, &*metadata.name)]).collect(),
             annotations: metadata.annotations.keep(INJECTION_MARKERS),
-            rule_levels: metadata.annotations.get(keys::RULES).map(|levels| Name::new(&*levels)),
+            rule_levels: metadata.annotations.get(keys::RULES).map(Name::new),
             terminating: metadata.deletion_timestamp.is_some(),
         })
     }
@@ -93,8 +94,7 @@ impl IngressClass {
         }
 
         let Wire { metadata, spec, .. } = parse::<Wire<Spec>>(json)?;
-        let is_default =
-            metadata.annotations.get("ingressclass.kubernetes.io/is-default-class").as_deref() == Some("true");
+        let is_default = metadata.annotations.get("ingressclass.kubernetes.io/is-default-class") == Some("true");
         Ok(Self { meta: metadata.meta(Kind::IngressClass), controller: spec.controller, is_default })
     }
 }
@@ -171,11 +171,11 @@ impl InjectorConfig {
         struct ConfigMap<'a> {
             #[serde(borrow)]
             metadata: Metadata<'a>,
-            data: LazyMap<'a>,
+            data: TextMap<'a>,
         }
 
         let ConfigMap { metadata, data } = parse(json)?;
-        let embedded = |key| data.get(key).and_then(|text| serde_saphyr::from_str::<Value>(&text).ok());
+        let embedded = |key| data.get(key).and_then(|text| serde_saphyr::from_str::<Value>(text).ok());
         let mut config = Self::new(metadata.meta(Kind::ConfigMap), None);
         match &*metadata.name {
             Self::LINKERD => {

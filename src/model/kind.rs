@@ -206,7 +206,11 @@ impl ObjectRef {
 
     /// Resolves a reference as the HPA controller does: by group and kind, whatever the version.
     pub fn resolve(api_version: &str, kind: &str, name: impl Into<Name>) -> Self {
-        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        let group = match api_version.rsplit_once('/').map_or("", |(group, _)| group) {
+            // OpenShift patches its controller to accept the name that this kind had before API groups.
+            "" if kind == "DeploymentConfig" => "apps.openshift.io",
+            group => group,
+        };
         let known = Kind::find(|info| info.group == group && resolves_to(kind, info.name));
         let other = (known == Kind::Other).then(|| Arc::new(GroupKind { group: group.into(), kind: kind.into() }));
         Self { kind: known, name: name.into(), other }
@@ -264,6 +268,12 @@ mod tests {
         ] {
             assert_eq!(ObjectRef::resolve(api_version, kind, "web").kind, resolved, "{api_version} {kind}");
         }
+    }
+
+    #[test]
+    fn a_deployment_config_needs_no_group() {
+        let named = |api_version| ObjectRef::resolve(api_version, "DeploymentConfig", "web");
+        assert_eq!(named("v1"), named("apps.openshift.io/v1"));
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! A small, sorted string map: labels, and the few annotations worth keeping.
 
 use serde::{Deserialize, Deserializer};
+use smallvec::SmallVec;
 
 use super::Name;
-use super::wire::LazyMap;
+use super::strings::TextMap;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Labels(Box<[(Name, Name)]>);
@@ -36,16 +37,28 @@ impl Labels {
     }
 }
 
-impl<K: Into<Name>, V: Into<Name>> FromIterator<(K, V)> for Labels {
-    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let mut pairs: Vec<(Name, Name)> = pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        pairs.sort();
-        Self(pairs.into())
+impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(pairs: I) -> Self {
+        let mut pairs = SmallVec::<[_; 8]>::from_iter(pairs);
+        pairs.sort_unstable();
+        Self(pairs.iter().map(|(key, value)| (shared_key(key), Name::new(value))).collect())
     }
+}
+
+/// Nearly every object has some of these, and they are too long for a [`Name`] to hold without an allocation.
+fn shared_key(key: &str) -> Name {
+    const COMMON: [&str; 5] = [
+        "app.kubernetes.io/instance",
+        "app.kubernetes.io/component",
+        "app.kubernetes.io/version",
+        "app.kubernetes.io/part-of",
+        "app.kubernetes.io/managed-by",
+    ];
+    COMMON.into_iter().find(|common| *common == key).map_or_else(|| Name::new(key), Name::new_static)
 }
 
 impl<'de> Deserialize<'de> for Labels {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(LazyMap::deserialize(deserializer)?.keep(&[""]))
+        Ok(TextMap::deserialize(deserializer)?.to_labels())
     }
 }

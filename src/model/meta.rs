@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Name, ObjectRef};
 
-/// The labels and annotations that users set to steer hpa-guard.
+/// The labels and annotations that steer hpa-guard.
 pub mod keys {
     pub const MODE: &str = "hpa-guard.io/mode";
     pub const REPLICAS: &str = "hpa-guard.io/replicas";
@@ -12,6 +12,7 @@ pub mod keys {
     pub const IGNORE: &str = "hpa-guard.io/ignore";
     pub const IGNORE_REASON: &str = "hpa-guard.io/ignore-reason";
     pub const REPLACES: &str = "hpa-guard.io/replaces";
+    pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,6 +13,7 @@ mod object;
 mod pod;
 mod quantity;
 mod selector;
+mod strings;
 mod traffic;
 mod wire;
 mod workload;
@@ -25,12 +26,12 @@ pub use installs::{
 pub use kind::{GroupKind, Kind, Kinds, ObjectRef};
 pub use labels::Labels;
 pub use meta::{Exemption, Meta, keys, list};
-pub use object::{DecodeError, Facts, Object, parse};
+pub use object::{DecodeError, Facts, Object, Shape, parse};
 pub use pod::{Amounts, Container, Pod, PodSpec, PodTemplate, Requirements, Resource, Revision, Role};
 pub use quantity::Quantity;
 pub use selector::{Selector, is_dns_name};
+pub use strings::Text;
 pub use traffic::{Balancer, Binding, Route, Service};
-pub use wire::Text;
 pub use workload::{Declared, Workload, WorkloadJson};
 
 /// A short, immutable string that is cheap to clone: names, keys and values.

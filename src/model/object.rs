@@ -9,6 +9,9 @@ use super::*;
 
 /// The facts of one kind of object, as they are held inside an [`Object`].
 pub trait Facts: Sized {
+    /// `None` for [`Object`] itself.
+    const SHAPE: Option<Shape> = None;
+
     fn of(object: &Object) -> Option<&Self>;
 }
 
@@ -24,7 +27,19 @@ macro_rules! objects {
         #[derive(Clone, Debug, PartialEq, Eq)]
         pub enum Object { $($facts(Arc<$facts>),)* }
 
+        /// Which facts an [`Object`] holds. Several kinds may share one shape.
+        #[derive(Clone, Copy)]
+        pub enum Shape { $($facts,)* }
+
+        impl Shape {
+            pub const COUNT: usize = [$(Shape::$facts,)*].len();
+        }
+
         impl Object {
+            pub fn shape(&self) -> Shape {
+                match self { $(Object::$facts(_) => Shape::$facts,)* }
+            }
+
             pub fn meta(&self) -> &Meta {
                 match self { $(Object::$facts(facts) => &facts.meta,)* }
             }
@@ -42,6 +57,8 @@ macro_rules! objects {
             }
 
             impl Facts for $facts {
+                const SHAPE: Option<Shape> = Some(Shape::$facts);
+
                 fn of(object: &Object) -> Option<&Self> {
                     if let Object::$facts(facts) = object { Some(facts) } else { None }
                 }

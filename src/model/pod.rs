@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer};
 
-use super::wire::{LazyMap, Metadata, Text, Wire};
+use super::strings::{Text, TextMap};
+use super::wire::{Metadata, Wire};
 use super::{Kind, Labels, Meta, Name, Quantity};
 
 /// A label or annotation whose key holds one of these may steer a sidecar injector, known or not.
@@ -182,10 +183,10 @@ impl Pod {
         let Wire { metadata, spec, .. } = super::object::parse::<Wire<WireSpec>>(json)?;
         Ok(Self {
             meta: metadata.meta(Kind::Pod),
-            labels: metadata.all_labels(),
+            labels: metadata.labels.to_labels(),
             spec: spec.facts(),
             terminating: metadata.deletion_timestamp.is_some(),
-            created: metadata.creation_timestamp.unwrap_or_default(),
+            created: Name::new(&*metadata.creation_timestamp.unwrap_or_default()),
         })
     }
 }
@@ -249,7 +250,7 @@ impl WireTemplate<'_> {
 struct TemplateMetadata<'a> {
     labels: Labels,
     #[serde(borrow)]
-    annotations: LazyMap<'a>,
+    annotations: TextMap<'a>,
 }
 
 #[derive(Default, Deserialize)]

@@ -160,7 +160,7 @@ impl Route {
         let paths = spec.rules.into_iter().flat_map(|rule| rule.http.paths).map(|path| path.backend);
         let named = paths.chain([spec.default_backend]).filter_map(|b| b.service.map(|s| s.name).or(b.service_name));
         let services = named.flat_map(|name| alb_action_services(&metadata, &name).unwrap_or_else(|| vec![name]));
-        let class = metadata.annotations.get("kubernetes.io/ingress.class").map(|class| Name::new(&*class));
+        let class = metadata.annotations.get("kubernetes.io/ingress.class").map(Name::new);
         Ok(Self {
             meta: metadata.meta(Kind::Ingress),
             class: spec.ingress_class_name.or(class),
@@ -225,7 +225,7 @@ fn alb_action_services(metadata: &Metadata, backend: &str) -> Option<Vec<Name>> 
     }
 
     let action = metadata.annotations.get(&format!("alb.ingress.kubernetes.io/actions.{backend}"))?;
-    let action: Value = serde_json::from_str(&action).ok()?;
+    let action: Value = serde_json::from_str(action).ok()?;
     let groups = field(field(&action, "forwardConfig")?, "targetGroups")?.as_array()?;
     Some(groups.iter().filter_map(|group| field(group, "serviceName")?.as_str().map(Name::new)).collect())
 }

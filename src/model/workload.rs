@@ -1,13 +1,13 @@
 //! Anything that makes pods: an HPA's possible targets, and their neighbours.
 
-use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::object::parse;
 use super::pod::{Templated, WireTemplate};
 use super::wire::{Metadata, Reference, Wire};
 use super::{Kind, Meta, Name, Object, ObjectRef, PodTemplate, Selector, limits};
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
@@ -15,6 +15,8 @@ pub struct Workload {
     /// `None` for kinds without a count.
     pub replicas: Option<i32>,
     pub selector: Option<Selector>,
+    /// A blue-green Rollout. Its `/scale` selects only its own active pods, however wide `selector` is.
+    pub blue_green: bool,
     /// `None` for a custom resource, and for a Rollout that borrows its template.
     pub template: Option<PodTemplate>,
     /// A Rollout's `workloadRef`.
@@ -41,19 +43,25 @@ pub struct ReplicasOwner {
     pub applies: bool,
 }
 
-/// A workload that is parsed in passing, as part of a larger document.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub struct WorkloadJson<'a>(#[serde(borrow)] Wire<'a, Spec<'a>>);
+/// A Deployment or a StatefulSet that is parsed in passing, as part of a larger document that says which.
+pub struct WorkloadJson(Object);
 
-impl WorkloadJson<'_> {
+impl<'de> Deserialize<'de> for WorkloadJson {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Workload::from_wire(Kind::Deployment, Wire::deserialize(deserializer)?).into()))
+    }
+}
+
+impl WorkloadJson {
     /// The longest text that is safe to parse this way, unchecked.
     pub const LARGEST: usize = limits::MOST_VALUES;
 
     /// `None` for anything odd. [`Object::decode`] can then say what is wrong.
     pub fn into_object(self, kind: Kind) -> Option<Object> {
-        let object = Object::from(Workload::from_wire(kind, self.0));
-        (!object.id().name.is_empty() && limits::check_facts(&object).is_ok()).then_some(object)
+        let Self(mut object) = self;
+        object.meta_mut().id.kind = kind;
+        let is_plain = matches!(kind, Kind::Deployment | Kind::StatefulSet) && !object.id().name.is_empty();
+        (is_plain && limits::check_facts(&object).is_ok()).then_some(object)
     }
 }
 
@@ -64,9 +72,16 @@ struct Spec<'a> {
     selector: Option<Selector>,
     #[serde(borrow)]
     template: Option<WireTemplate<'a>>,
-    volume_claim_templates: Vec<Wire<'a, serde::de::IgnoredAny>>,
-    workload_ref: Option<Reference>,
-    job_template: Option<Wire<'a, Templated<'a>>>,
+    volume_claim_templates: Vec<Wire<'a, IgnoredAny>>,
+    workload_ref: Option<Box<Reference>>,
+    strategy: Strategy,
+    job_template: Option<Box<Wire<'a, Templated<'a>>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Strategy {
+    blue_green: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -107,14 +122,24 @@ impl Workload {
 
     /// A workload whose template is unknown.
     pub fn opaque(meta: Meta, replicas: Option<i32>, selector: Option<Selector>) -> Self {
-        Self { meta, replicas, selector, template: None, template_from: None, declared: None, replicas_owner: None }
+        Self {
+            meta,
+            replicas,
+            selector,
+            blue_green: false,
+            template: None,
+            template_from: None,
+            declared: None,
+            replicas_owner: None,
+        }
     }
 
     /// Whether every rule would say the same about both. Who owns the count only shapes advice.
     pub fn reads_the_same(&self, other: &Workload) -> bool {
-        let Self { meta, replicas, selector, template, template_from, declared, replicas_owner: _ } = self;
-        (meta, replicas, selector, template, template_from, declared)
-            == (&other.meta, &other.replicas, &other.selector, &other.template, &other.template_from, &other.declared)
+        let Self { meta, replicas, selector, blue_green, template, template_from, declared, replicas_owner: _ } = self;
+        (meta, replicas, declared) == (&other.meta, &other.replicas, &other.declared)
+            && (selector, blue_green) == (&other.selector, &other.blue_green)
+            && (template, template_from) == (&other.template, &other.template_from)
     }
 
     pub(super) fn decode(kind: Kind, json: &str) -> serde_json::Result<Self> {
@@ -129,9 +154,10 @@ impl Workload {
 
     fn from_wire(kind: Kind, Wire { metadata, spec, .. }: Wire<Spec>) -> Self {
         let per_replica: Vec<Name> = spec.volume_claim_templates.into_iter().map(|claim| claim.metadata.name).collect();
-        let template = spec.template.or(spec.job_template.map(|job| job.spec.template));
+        let template = spec.template.or_else(|| spec.job_template.map(|job| job.spec.template));
         Self {
             selector: spec.selector.filter(|selector| !selector.is_empty()),
+            blue_green: kind == Kind::Rollout && spec.strategy.blue_green.is_some(),
             template: template.filter(|_| spec.workload_ref.is_none()).map(|template| template.facts(&per_replica)),
             template_from: spec.workload_ref.map(|source| Box::new(source.resolve())),
             ..Self::counted(kind, &metadata, spec.replicas)
@@ -139,17 +165,15 @@ impl Workload {
     }
 
     fn counted(kind: Kind, metadata: &Metadata, replicas: Option<i32>) -> Self {
-        let mut owners =
-            metadata.managed_fields.iter().filter(|entry| entry.owns_replicas() && entry.subresource.is_empty());
+        let mut owners = metadata.managed_fields.iter().filter(|entry| entry.owns_replicas());
         // A manager that exists only to hold the field while the author lets go of it declares nothing.
-        let applied = owners.clone().find(|entry| entry.operation == "Apply" && !entry.manager.contains("handover"));
+        let applied = owners.clone().find(|entry| entry.applies() && !entry.manager.contains("handover"));
         let declared = match applied {
-            Some(entry) => Some(Declared::Applied(entry.manager.clone())),
+            Some(entry) => Some(Declared::Applied(Name::new(&*entry.manager))),
             None => last_applied_has_replicas(metadata).then_some(Declared::LastApplied),
         };
-        let replicas_owner = owners
-            .next()
-            .map(|entry| ReplicasOwner { manager: entry.manager.clone(), applies: entry.operation == "Apply" });
+        let replicas_owner =
+            owners.next().map(|entry| ReplicasOwner { manager: Name::new(&*entry.manager), applies: entry.applies() });
         let replicas = kind.is_scalable().then(|| replicas.unwrap_or(1));
         Self { declared, replicas_owner, ..Self::opaque(metadata.meta(kind), replicas, None) }
     }
@@ -161,9 +185,8 @@ fn last_applied_has_replicas(metadata: &Metadata) -> bool {
         spec: Count,
     }
 
-    // The annotation is as large as the object, so most of them are never unescaped.
-    metadata.annotations.raw(LAST_APPLIED).is_some_and(|raw| raw.contains(r#"\"replicas\""#))
-        && (metadata.annotations.get(LAST_APPLIED))
-            .and_then(|text| serde_json::from_str::<Applied>(&text).ok())
-            .is_some_and(|applied| applied.spec.replicas.is_some())
+    let raw = metadata.annotations.last_applied.map(RawValue::get).filter(|raw| raw.contains("replicas"));
+    let manifest = raw.and_then(|raw| serde_json::from_str::<String>(raw).ok());
+    let applied = manifest.and_then(|manifest| serde_json::from_str::<Applied>(&manifest).ok());
+    applied.is_some_and(|applied| applied.spec.replicas.is_some())
 }

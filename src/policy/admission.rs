@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Judged, Levels, Mode, Policy, Softened, is_shielded_by_owner};
-use crate::model::{Kind, Kinds, Meta, Object, Workload};
+use crate::model::{Kind, Kinds, Meta, Object, ObjectRef, Workload};
 use crate::rules::{Field, Finding, Identity, Level, RuleId};
 use crate::snapshot::{Inventory, Layer, Update, View, Writer};
 
@@ -49,6 +49,7 @@ impl Verdict {
         self.mode == Mode::Enforce && judged.level == Level::Deny
     }
 
+    #[cfg(any(test, fuzzing))]
     pub fn is_denial(&self) -> bool {
         self.findings.iter().any(|judged| self.denies(judged))
     }
@@ -68,49 +69,62 @@ impl Policy {
         let stored = change.stored.as_ref().and_then(Object::get::<Workload>);
         let update =
             stored.map(|stored| Update { stored, changes_template: change.changes_template, writer: &change.writer });
-        let findings = self.involving(&change.object, view, &levels, update.as_ref());
+        let (near, findings) = with_object(view, &change.object, |view| {
+            let near = view.targets_near(&change.object);
+            let findings = self.involving(&change.object, view, &near, &levels, update.as_ref());
+            (near, findings)
+        });
         if findings.is_empty() {
             return verdict;
         }
 
-        let earlier = (!change.is_neutral()).then(|| self.earlier(change, view, &levels));
+        let earlier = (!change.is_neutral()).then(|| self.earlier(change, view, near, &levels));
         for finding in findings {
             if let Some(object) = self.exempting(&finding) {
                 verdict.exempted.push((finding.rule, object.clone()));
                 continue;
             }
             let runs_already = finding.fault.observed && matches!(change.object, Object::Workload(_));
-            let is_new =
-                !runs_already && earlier.as_ref().is_some_and(|earlier| !earlier.contains(&finding.identity()));
+            let is_new = !runs_already && earlier.as_ref().is_some_and(|earlier| !finding.identity().is_in(earlier));
             let excuse = if is_new { self.excuse(change, &finding, unread) } else { Some(Softened::Existing) };
             verdict.findings.push(Judged::new(finding, &levels, is_new, excuse));
         }
         verdict
     }
 
-    fn involving(&self, object: &Object, view: &View, levels: &Levels, update: Option<&Update>) -> Vec<Finding> {
-        let written = Inventory::from_iter([object.clone()]);
-        let view = view.under(Layer::new(&written, Kinds::NONE));
-        let mut findings = self.findings(&view, view.targets_near(object), levels, update);
-        findings.retain(|finding| finding.fault.involves(object.id()));
-        findings
+    fn involving(
+        &self,
+        object: &Object,
+        view: &View,
+        targets: &[ObjectRef],
+        levels: &Levels,
+        update: Option<&Update>,
+    ) -> Vec<Finding> {
+        self.findings(view, targets, levels, update, |found| found.retain(|it| it.fault.involves(object.id())))
     }
 
-    /// The findings that the stored object has on the same evidence.
-    fn earlier(&self, change: &Change, view: &View, levels: &Levels) -> BTreeSet<Identity> {
+    /// The findings that the stored object has on the same evidence, around its own targets and around `targets`.
+    fn earlier(
+        &self,
+        change: &Change,
+        view: &View,
+        mut targets: Vec<ObjectRef>,
+        levels: &Levels,
+    ) -> BTreeSet<Identity> {
         let Some(stored) = &change.stored else { return BTreeSet::new() };
-        let mut findings = self.involving(stored, view, levels, None);
-        // A changed template has no pods yet, so the old one must be seen without its pods as well.
-        if matches!(stored, Object::Workload(_)) {
-            let nothing = Inventory::default();
-            findings.extend(self.involving(
-                stored,
-                &view.under(Layer::new(&nothing, Kinds::of(&[Kind::Pod]))),
-                levels,
-                None,
-            ));
-        }
-        findings.iter().map(Finding::identity).collect()
+        with_object(view, stored, |view| {
+            targets.extend(view.targets_near(stored));
+            targets.sort();
+            targets.dedup();
+            let mut findings = self.involving(stored, view, &targets, levels, None);
+            // A changed template has no pods yet, so the old one must be seen without its pods as well.
+            if matches!(stored, Object::Workload(_)) {
+                let nothing = Inventory::default();
+                let podless = view.under(Layer::new(&nothing, Kinds::of(&[Kind::Pod])));
+                findings.extend(self.involving(stored, &podless, &targets, levels, None));
+            }
+            findings.iter().map(Finding::identity).collect()
+        })
     }
 
     /// Why a new finding must not be denied all the same.
@@ -136,4 +150,13 @@ impl Policy {
             None
         }
     }
+}
+
+/// Looks at the namespace as it is with `object` in it.
+fn with_object<T>(view: &View, object: &Object, look: impl FnOnce(&View) -> T) -> T {
+    // After a new image the view has these facts already, and a layer less makes each query cheaper.
+    if view.object(object.id()).found() == Some(object) {
+        return look(view);
+    }
+    look(&view.under(Layer::new(&Inventory::from_iter([object.clone()]), Kinds::NONE)))
 }

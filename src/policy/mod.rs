@@ -6,8 +6,6 @@ mod standing;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 pub use admission::{Change, Verdict};
 pub use levels::{Levels, Mode, RuleLevel};
 
@@ -99,18 +97,22 @@ impl Policy {
         errors.into_iter().map(|error| format!("{} of {}: {error}", keys::IGNORE, object.id)).collect()
     }
 
-    /// The findings around `targets`, each once, in a stable order.
-    fn findings<'a>(
+    /// The findings around `targets`, each once, in a stable order. `trim` sees those of one target at a time.
+    fn findings<'t>(
         &self,
-        view: &View<'a>,
-        targets: BTreeSet<&'a ObjectRef>,
+        view: &View,
+        targets: impl IntoIterator<Item = &'t ObjectRef>,
         levels: &Levels,
         update: Option<&Update>,
+        trim: impl Fn(&mut Vec<Finding>),
     ) -> Vec<Finding> {
-        let around = |target| {
-            rules::evaluate(&Snapshot::new(view, target, update), &self.settings, |rule| levels.of(rule) != Level::Off)
-        };
-        let mut findings: Vec<Finding> = targets.into_iter().flat_map(around).collect();
+        let mut findings = Vec::new();
+        for target in targets {
+            let snapshot = Snapshot::new(view, target, update);
+            let mut found = rules::evaluate(&snapshot, &self.settings, |rule| levels.of(rule) != Level::Off);
+            trim(&mut found);
+            findings.append(&mut found);
+        }
         // Of two that are the same, the certain one stays.
         findings.sort_by_cached_key(|finding| (finding.identity(), finding.fault.advisory));
         findings.dedup_by_key(|finding| finding.identity());

@@ -2,7 +2,7 @@
 
 use super::{Judged, Policy, Softened, is_shielded_by_owner};
 use crate::model::{Kinds, Meta, Object};
-use crate::rules::RuleId;
+use crate::rules::{Finding, RuleId};
 use crate::snapshot::View;
 
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ impl Policy {
         standing
             .notices
             .extend(view.all::<Object>().into_iter().flat_map(|object| self.exemption_errors(object.meta())));
-        for finding in self.findings(view, view.targets(), &levels, None) {
+        for finding in self.findings(view, view.targets(), &levels, None, limit_pairs) {
             if let Some(object) = self.exempting(&finding) {
                 standing.exempted.push((finding.rule, object.clone()));
                 continue;
@@ -34,5 +34,17 @@ impl Policy {
             standing.findings.push(Judged::new(finding, &levels, false, unconfirmed.or(owned)));
         }
         standing
+    }
+}
+
+/// Workloads that share a selector have a finding for each pair of them. A few for each name them all.
+fn limit_pairs(findings: &mut Vec<Finding>) {
+    const MOST: usize = 16;
+    for rule in [RuleId::OverlappingHpa, RuleId::ForeignPods] {
+        let mut count = 0;
+        findings.retain(|finding| {
+            count += usize::from(finding.rule == rule);
+            finding.rule != rule || count <= MOST
+        });
     }
 }

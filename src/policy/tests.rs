@@ -88,3 +88,32 @@ fn a_failed_read_softens_only_the_rules_that_rest_on_it() {
     assert_eq!(verdict.findings[1].softened, Some(Softened::Unconfirmed));
     assert!(!world.judge(&write(&world, &hpa("second", "")), Kinds::of(&[Kind::Namespace])).is_denial());
 }
+
+#[test]
+fn a_pod_level_request_that_cures_one_resource_is_no_new_fault_for_the_other() {
+    let follows = |name| format!("{{type: Resource, resource: {{name: {name}, target: {{averageUtilization: 50}}}}}}");
+    let hpa = hpa("web", &[follows("cpu"), follows("memory")].join(", "));
+    let pod_level = deployment("", "containers: [{name: app}], resources: {requests: {memory: 1Gi}}");
+    let told = |stored: &str| {
+        let world = World::new(&(deployment("", stored) + &hpa));
+        brief(&world.judge(&write(&world, &pod_level), Kinds::NONE).findings)
+    };
+    assert_eq!(told("containers: [{name: app}]"), ["warn missing-request"]);
+    assert_eq!(told("containers: [{name: app, resources: {requests: {cpu: 1}}}]"), ["deny missing-request"]);
+}
+
+#[test]
+fn in_a_crowd_each_workload_is_named_and_leaving_part_of_it_is_never_denied() {
+    let member = |n: usize| {
+        let workload = deployment("", "containers: [{name: app, resources: {requests: {cpu: 1}}}]");
+        (workload + &hpa("web", "")).replace("name: web", &format!("name: web-{n}"))
+    };
+    let world = World::new(&(0..60).map(member).collect::<String>());
+    let findings = world.findings();
+    let named: BTreeSet<_> =
+        findings.iter().flat_map(|it| it.finding.fault.sites()).map(|site| &site.object.id).collect();
+    assert!(named.len() == 120 && findings.len() <= 16 * 60, "{} in {}", named.len(), findings.len());
+
+    let verdict = world.judge(&write(&world, &member(59).replace("labels: {app: web}", "labels: {}")), Kinds::NONE);
+    assert!(verdict.findings.len() == 59 && !verdict.is_denial());
+}

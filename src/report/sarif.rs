@@ -51,7 +51,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 fn rule(id: RuleId) -> Value {
     let rule = id.rule();
-    let help = format!("{}\n\n{}", rule.about.trim(), rule.fix.trim());
+    let help = rule.help();
     json!({
         "id": rule.id,
         "shortDescription": {"text": rule.summary},

@@ -1,5 +1,7 @@
 //! What a rule reports, and how that reads.
 
+use std::collections::BTreeSet;
+
 use super::RuleId;
 use crate::model::{Meta, Name, ObjectRef};
 
@@ -104,6 +106,17 @@ pub struct Finding {
 /// What makes two findings the same one, whatever their words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Identity(RuleId, Vec<ObjectRef>, Option<Name>, Option<Name>);
+
+impl Identity {
+    /// Whether one of `earlier` is this finding already.
+    pub fn is_in(&self, earlier: &BTreeSet<Identity>) -> bool {
+        let Identity(rule, objects, container, resource) = self;
+        // A partial fix can turn one container's missing request into that of the pod as a whole.
+        let of_whole_pod = *rule == RuleId::MissingRequest && container.is_none();
+        let mut alike = earlier.range(self..).take_while(|other| (other.0, &other.1) == (*rule, objects));
+        earlier.contains(self) || (of_whole_pod && alike.any(|other| other.3 == *resource))
+    }
+}
 
 impl Finding {
     pub fn identity(&self) -> Identity {

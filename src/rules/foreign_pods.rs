@@ -22,8 +22,7 @@ pub const RULE: Rule = Rule {
 fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let Some(workload) = snapshot.autoscaled() else { return Vec::new() };
     // A custom resource may well make its pods through a Deployment, so only its stray pods are reported.
-    let makers =
-        snapshot.captured().into_iter().filter(|other| other.replicas != Some(0) && snapshot.template().is_some());
+    let makers = snapshot.captured().iter().filter(|other| other.replicas != Some(0) && snapshot.template().is_some());
     let makers = makers.map(|other| other.meta.clone());
     let mut strangers: Vec<Meta> =
         makers.chain(snapshot.pods().foreign.iter().map(|pod| root(snapshot, pod))).collect();

@@ -14,7 +14,8 @@ pub const RULE: Rule = Rule {
         adds one.
 
         Selectors that only could intersect are fine: the rule looks at the labels that the pod templates really have. While
-        either target is at zero replicas there is no conflict yet, and the rule only warns.",
+        either target is at zero replicas there is no conflict yet, and the rule only warns. The selector of a blue-green
+        Argo Rollout is never too wide, since its `/scale` selects only its active pods.",
     fix: "
         Give each workload a label that the other's pods lack, in its selector and its template. A selector cannot be
         edited, so the workload with the wider one has to be created again. If the overlap is deliberate, keep one HPA.",
@@ -27,17 +28,18 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let Some(own) = snapshot.autoscaled() else { return Vec::new() };
     let view = snapshot.view;
     let capturing = snapshot.pod_labels().map(|labels| view.selecting::<Workload>(labels)).unwrap_or_default();
-    let others = capturing.into_iter().filter(|other| other.meta.id != own.meta.id).map(|other| (other, own));
+    let others = capturing.into_iter().filter(|other| other.meta.id != own.meta.id && !other.blue_green);
 
     // A custom resource shows its labels only on its pods.
     let strays = snapshot.pods().foreign.iter().flat_map(|pod| view.selecting::<Workload>(&pod.labels));
-    let captured = snapshot.captured().into_iter().chain(strays.filter(|other| other.meta.id.kind == Kind::Other));
+    let captured = snapshot.captured().iter().copied().chain(strays.filter(|other| other.meta.id.kind == Kind::Other));
 
     let mut faults = Vec::new();
-    for (wide, narrow) in captured.map(|other| (own, other)).chain(others) {
+    for (wide, narrow) in captured.map(|other| (own, other)).chain(others.map(|other| (other, own))) {
         let hpas = |workload: &Workload| {
             let hpas = view.referrers::<Hpa>(&workload.meta.id).into_iter();
-            hpas.filter(|hpa| view.environment.resolves(&hpa.target))
+            // More than one is another rule's finding, and all their pairs could be very many.
+            hpas.filter(|hpa| view.environment.resolves(&hpa.target)).take(4)
         };
         for (first, second) in hpas(wide).flat_map(|first| hpas(narrow).map(move |second| (first, second))) {
             let problem = format!(

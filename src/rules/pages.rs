@@ -3,11 +3,16 @@
 use super::Rule;
 
 impl Rule {
+    /// What it finds and how to fix that, without the examples.
+    pub fn help(&self) -> String {
+        format!("{}\n\n## How to fix it\n\n{}", unindent(self.about), unindent(self.fix))
+    }
+
     pub fn page(&self) -> String {
-        let Rule { id, level, summary, about, fix, broken, fixed, .. } = self;
-        let (about, fix) = (unindent(about), unindent(fix));
+        let Rule { id, level, summary, broken, fixed, .. } = self;
+        let help = self.help();
         format!(
-            "# {id}\n\n{summary}. Default level: **{level}**.\n\n{about}\n\n## How to fix it\n\n{fix}\n\n\
+            "# {id}\n\n{summary}. Default level: **{level}**.\n\n{help}\n\n\
              ## Broken\n\n```yaml\n{broken}```\n\n## Fixed\n\n```yaml\n{fixed}```\n"
         )
     }

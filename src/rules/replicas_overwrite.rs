@@ -1,5 +1,5 @@
-use super::{Fault, Field, Level, Rule, Settings};
-use crate::model::{Declared, Kind, Kinds, Workload, keys};
+use super::{Fault, Field, Level, Rule, RuleId, Settings};
+use crate::model::{Declared, Kind, Kinds, Meta, Workload, keys};
 use crate::snapshot::{Snapshot, Update};
 
 pub const RULE: Rule = Rule {
@@ -57,12 +57,19 @@ fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
                 keys::REPLICAS
             ));
         if !settings.exemptions_forbidden {
-            let (name, namespace) = (&hpa.meta.id.name, &hpa.meta.namespace);
-            fault = fault.or(format!("run `kubectl annotate hpa {name} {}={} -n {namespace}`", keys::IGNORE, RULE.id));
+            fault = fault.or(format!("run `{}`", exempt_command(&hpa.meta)));
         }
         fault.advisory_if(to > from || (update.changes_template && to >= hpa.min_replicas))
     });
     faults.collect()
+}
+
+/// Keeps the ids that are there. Only known ones, since people paste this into a shell.
+fn exempt_command(hpa: &Meta) -> String {
+    let known = hpa.ignored().filter(|id| RuleId::ALL.iter().any(|rule| rule.as_str() == *id));
+    let ids = Vec::from_iter(known.chain([RULE.id])).join(",");
+    let overwrite = if hpa.exemption.is_some() { " --overwrite" } else { "" };
+    format!("kubectl annotate hpa {} {}={ids} -n {}{overwrite}", hpa.id.name, keys::IGNORE, hpa.namespace)
 }
 
 pub(super) const CLIENT_SIDE: &str =

@@ -16,7 +16,8 @@ pub const RULE: Rule = Rule {
         - a group that does not serve the kind, such as `extensions`. The version is ignored: `apps/v1beta1` works;
         - a ReplicaSet that a Deployment owns, because the Deployment writes the count back.
 
-        A custom kind that is not installed yet, or whose `/scale` reports no selector, only warns.",
+        A custom kind that is not installed yet, or whose `/scale` reports no selector, only warns. A
+        DeploymentConfig needs no group, since OpenShift's controller accepts it without one.",
     fix: "
         Point `scaleTargetRef` at a Deployment, a StatefulSet, or a custom resource whose CRD has the `scale` subresource
         with a `labelSelectorPath`.",

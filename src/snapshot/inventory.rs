@@ -1,17 +1,20 @@
 //! The objects of one namespace, indexed so that finding a neighbour costs the same at any size.
 
+use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
-use crate::model::{Kind, Labels, Object, ObjectRef, Selector};
+use crate::model::{Facts, Kind, Labels, Object, ObjectRef, Route, Selector, Shape};
 
 /// Look-ups return candidates. The caller tests each, so a hash collision costs only time.
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     objects: HashMap<ObjectRef, Object>,
     buckets: HashMap<Key, Bucket>,
+    /// The shapes that it has ever held. Most namespaces have no quota, budget or VPA to look for.
+    shapes: [bool; Shape::COUNT],
 }
 
 /// The hash of a [`Facet`].
@@ -68,6 +71,7 @@ impl Inventory {
         for key in plain_keys(&object).into_iter().chain(rarest) {
             self.buckets.entry(key).or_default().push(object.clone());
         }
+        self.shapes[object.shape() as usize] = true;
         self.objects.insert(object.id().clone(), object);
     }
 
@@ -85,6 +89,10 @@ impl Inventory {
     pub fn retain(&mut self, keep: impl Fn(&ObjectRef) -> bool) {
         let dropped: Vec<ObjectRef> = self.objects.keys().filter(|id| !keep(id)).cloned().collect();
         dropped.iter().for_each(|id| self.remove(id));
+    }
+
+    pub(super) fn may_hold<T: Facts>(&self) -> bool {
+        T::SHAPE.is_none_or(|shape| self.shapes[shape as usize])
     }
 
     pub(super) fn referring_to(&self, id: &ObjectRef) -> &[Object] {
@@ -128,7 +136,7 @@ impl Extend<Object> for Inventory {
 fn plain_keys(object: &Object) -> Vec<Key> {
     let labels = pod_labels(object).into_iter().flat_map(Labels::iter);
     let mut keys: Vec<Key> = labels.map(|(key, value)| Facet::Labelled(key, value).key()).collect();
-    keys.extend(references(object).iter().map(|id| Facet::RefersTo(id).key()));
+    keys.extend(references(object).map(|id| Facet::RefersTo(&id).key()));
     if matches!(object, Object::LimitRange(_) | Object::Quota(_)) {
         keys.push(Facet::Ambient(object.id().kind).key());
     }
@@ -142,14 +150,15 @@ fn selector_keys(object: &Object) -> Vec<Key> {
     if keys.is_empty() { vec![Facet::SelectsLoosely.key()] } else { keys }
 }
 
-pub(super) fn references(object: &Object) -> Vec<ObjectRef> {
-    match object {
-        Object::Hpa(hpa) => vec![hpa.target.clone()],
-        Object::Vpa(vpa) => vec![vpa.target.clone()],
-        Object::Route(route) => route.services().collect(),
-        Object::Workload(workload) => workload.template_from.as_deref().cloned().into_iter().collect(),
-        _ => Vec::new(),
-    }
+pub(super) fn references(object: &Object) -> impl Iterator<Item = Cow<'_, ObjectRef>> {
+    let named = match object {
+        Object::Hpa(hpa) => Some(&hpa.target),
+        Object::Vpa(vpa) => Some(&vpa.target),
+        Object::Workload(workload) => workload.template_from.as_deref(),
+        _ => None,
+    };
+    let services = object.get::<Route>().into_iter().flat_map(Route::services);
+    named.map(Cow::Borrowed).into_iter().chain(services.map(Cow::Owned))
 }
 
 pub(super) fn pod_labels(object: &Object) -> Option<&Labels> {

@@ -14,7 +14,7 @@ pub use environment::{Environment, KindStatus, MetricsStatus};
 pub use injectors::{ConfigSource, Doubt, INJECTORS, Injector};
 pub use inventory::Inventory;
 pub use pods::Pods;
-pub use view::{Layer, Origin, Presence, View};
+pub use view::{Layer, MOST_NEIGHBOURS, Origin, Presence, View};
 
 use crate::model::{
     Container, Hpa, Kind, Labels, Meta, Metric, ObjectRef, PodSpec, PodTemplate, Resource, Role, Vpa, Workload,
@@ -31,6 +31,7 @@ pub struct Snapshot<'a> {
     /// The update under review, when it is of this workload.
     pub update: Option<&'a Update<'a>>,
     pods: OnceCell<Pods<'a>>,
+    captured: OnceCell<Vec<&'a Workload>>,
     affinities: OnceCell<Vec<Affinity<'a>>>,
 }
 
@@ -60,6 +61,7 @@ impl<'a> Snapshot<'a> {
             claimants,
             update: update.filter(|update| update.stored.meta.id == *target),
             pods: OnceCell::new(),
+            captured: OnceCell::new(),
             affinities: OnceCell::new(),
         }
     }
@@ -107,15 +109,17 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The other workloads whose pods this workload's selector matches.
-    pub fn captured(&self) -> Vec<&'a Workload> {
-        let Some(workload) = self.workload.found() else { return Vec::new() };
-        let Some(selector) = self.view.selector_of(workload) else { return Vec::new() };
-        let mut others = self.view.making_pods_for(selector);
-        others.retain(|other| {
-            // A ReplicaSet or Job with a controller is part of that controller.
-            let part = matches!(other.meta.id.kind, Kind::ReplicaSet | Kind::Job) && other.meta.owner.is_some();
-            other.meta.id != *self.target && workload.meta.owner.as_deref() != Some(&other.meta.id) && !part
-        });
-        others
+    pub fn captured(&self) -> &[&'a Workload] {
+        self.captured.get_or_init(|| {
+            let Some(workload) = self.workload.found().filter(|own| !own.blue_green) else { return Vec::new() };
+            let Some(selector) = self.view.selector_of(workload) else { return Vec::new() };
+            let mut others = self.view.making_pods_for(selector);
+            others.retain(|other| {
+                // A ReplicaSet or Job with a controller is part of that controller.
+                let part = matches!(other.meta.id.kind, Kind::ReplicaSet | Kind::Job) && other.meta.owner.is_some();
+                other.meta.id != *self.target && workload.meta.owner.as_deref() != Some(&other.meta.id) && !part
+            });
+            others
+        })
     }
 }

@@ -40,6 +40,9 @@ impl<'a> Pods<'a> {
                 Some(_) => {}
             }
         }
+        if workload.blue_green {
+            pods.foreign.clear();
+        }
         // Timestamps count whole seconds. Among equals, trust the pod that leads to no denial.
         pods.current.sort_by_key(|pod| std::cmp::Reverse((&pod.created, -gaps(&pod.spec))));
         pods
@@ -54,7 +57,7 @@ impl<'a> Pods<'a> {
 impl Snapshot<'_> {
     /// Whether the controller also counts someone else's pod, live or to come, that passes `test`.
     pub fn counts_foreign_pod(&self, test: impl Fn(&PodSpec) -> bool) -> bool {
-        let makers = self.captured().into_iter().filter(|other| other.replicas != Some(0));
+        let makers = self.captured().iter().filter(|other| other.replicas != Some(0));
         let mut templates = makers.filter_map(|other| self.view.template_of(other));
         self.pods().foreign.iter().any(|pod| test(&pod.spec))
             || templates.any(|(_, template)| test(&Forecast::new(self.view, template).spec))

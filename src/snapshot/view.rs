@@ -8,6 +8,9 @@ use crate::model::{
     Facts, Hpa, Kind, Kinds, Labels, Meta, Namespace, Object, ObjectRef, PodTemplate, Selector, Service, Workload,
 };
 
+/// Each neighbour has neighbours of its own, so without a limit one write's cost could grow with their square.
+pub const MOST_NEIGHBOURS: usize = 32;
+
 #[derive(Clone, Copy)]
 pub struct Layer<'a> {
     pub inventory: &'a Inventory,
@@ -94,7 +97,7 @@ impl<'a> View<'a> {
     }
 
     pub fn referrers<T: Facts>(&self, id: &ObjectRef) -> Vec<&'a T> {
-        self.query(|inventory| inventory.referring_to(id), |object| inventory::references(object).contains(id))
+        self.query(|inventory| inventory.referring_to(id), |object| inventory::references(object).any(|to| *to == *id))
     }
 
     /// The Services, budgets or workloads whose selector matches these pod labels.
@@ -131,13 +134,13 @@ impl<'a> View<'a> {
         workload.selector.as_ref().or_else(borrowed)
     }
 
-    /// The targets in whose neighbourhood `object` lies.
-    pub fn targets_near(&self, object: &'a Object) -> BTreeSet<&'a ObjectRef> {
+    /// The targets in whose neighbourhood `object` lies: its own, and the first few others.
+    pub fn targets_near(&self, object: &'a Object) -> Vec<ObjectRef> {
         let behind = |service: &'a Service| {
             service.selector.iter().flat_map(|selector| self.making_pods_for(selector)).collect::<Vec<_>>()
         };
-        let others: Vec<&Workload> = match object {
-            Object::Hpa(hpa) => return [&hpa.target].into(),
+        let mut others: Vec<&Workload> = match object {
+            Object::Hpa(hpa) => return vec![hpa.target.clone()],
             Object::Workload(workload) => {
                 let selecting = workload.template.iter().flat_map(|template| self.selecting(&template.labels));
                 selecting.chain(self.referrers(&workload.meta.id)).collect()
@@ -146,9 +149,12 @@ impl<'a> View<'a> {
             Object::Route(route) => route.services().filter_map(|id| self.get(&id).found()).flat_map(behind).collect(),
             _ => Vec::new(),
         };
-        let autoscaled =
-            others.into_iter().map(|other| &other.meta.id).filter(|id| !self.referrers::<Hpa>(id).is_empty());
-        autoscaled.chain(matches!(object, Object::Workload(_)).then(|| object.id())).collect()
+        others.retain(|other| other.meta.id != *object.id());
+        others.sort_unstable_by_key(|other| &other.meta.id);
+        others.dedup_by_key(|other| &other.meta.id);
+        let ids = others.into_iter().map(|other| &other.meta.id);
+        let autoscaled = ids.filter(|id| !self.referrers::<Hpa>(id).is_empty()).take(MOST_NEIGHBOURS);
+        autoscaled.chain(matches!(object, Object::Workload(_)).then(|| object.id())).cloned().collect()
     }
 
     /// Every target that a rule could have something to say about.
@@ -164,7 +170,7 @@ impl<'a> View<'a> {
         wanted: impl Fn(&Object) -> bool,
     ) -> Vec<&'a T> {
         let mut found = Vec::new();
-        for (depth, layer) in self.layers.iter().enumerate() {
+        for (depth, layer) in self.layers.iter().enumerate().filter(|(_, layer)| layer.inventory.may_hold::<T>()) {
             let hidden = |id: &ObjectRef| {
                 self.layers.iter().take(depth).any(|above| above.rules_out(id) || above.inventory.get(id).is_some())
             };

@@ -2,12 +2,14 @@
 
 use std::ops::Deref;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use http::{StatusCode, header};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
+
+use crate::metrics::Refused;
 
 /// A review holds two objects of up to 3 MiB, and JSON escapes add to that.
 const LARGEST: usize = 8 << 20;
@@ -29,13 +31,12 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// For the metric's label.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> Refused {
         match self {
-            Refusal::Malformed(_) => "malformed",
-            Refusal::TooLarge => "too_large",
-            Refusal::TooSlow => "too_slow",
-            Refusal::Busy => "busy",
+            Refusal::Malformed(_) => Refused::Malformed,
+            Refusal::TooLarge => Refused::TooLarge,
+            Refusal::TooSlow => Refused::TooSlow,
+            Refusal::Busy => Refused::Busy,
         }
     }
 }
@@ -64,9 +65,13 @@ impl Default for Bodies {
 }
 
 /// A whole body, which holds its share of the budget until it is dropped.
-#[derive(Default)]
 pub struct Held<'a> {
-    bytes: Vec<u8>,
+    bytes: Bytes,
+    _share: Share<'a>,
+}
+
+#[derive(Default)]
+struct Share<'a> {
     ordinary: Option<SemaphorePermit<'a>>,
     large: Option<SemaphorePermit<'a>>,
 }
@@ -83,51 +88,56 @@ impl Bodies {
     pub async fn read(&self, body: Body, deadline: Instant) -> Result<Held<'_>, Refusal> {
         let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
         let mut chunks = body.into_data_stream();
-        let mut held = Held::default();
+        let (mut bytes, mut share) = (Vec::new(), Share::default());
         let refusal = loop {
             if declared.is_some_and(|size| size > LARGEST) {
                 break Refusal::TooLarge;
             }
             let chunk = match timeout_at(deadline, chunks.next()).await.map_err(|_| Refusal::TooSlow)? {
                 Some(chunk) => chunk.map_err(|error| Refusal::Malformed(error.to_string()))?,
-                None => return Ok(held),
+                None => return Ok(Held { bytes: bytes.into(), _share: share }),
             };
-            if let Err(refusal) = self.make_room(&mut held, chunk.len(), declared, deadline).await {
-                break refusal;
+            match self.make_room(&mut share, bytes.len(), chunk.len(), declared, deadline).await {
+                // Most reviews come in one piece, which needs no copy.
+                Ok(_) if declared == Some(chunk.len()) => return Ok(Held { bytes: chunk, _share: share }),
+                Ok(room) => bytes.reserve(room.saturating_sub(bytes.len())),
+                Err(refusal) => break refusal,
             }
-            held.bytes.extend_from_slice(&chunk);
+            bytes.extend_from_slice(&chunk);
         };
         // A client that is still sending would see a reset connection in place of the refusal.
-        drop(held);
+        drop((bytes, share));
         timeout_at(deadline, async { while let Some(Ok(_)) = chunks.next().await {} }).await.ok();
         Err(refusal)
     }
 
-    /// An ordinary body pays for bytes as they arrive, so that merely announcing them takes nothing.
+    /// Returns how many bytes to allocate. An ordinary body pays as they arrive, so announcing them takes nothing.
     async fn make_room<'a>(
         &'a self,
-        held: &mut Held<'a>,
+        share: &mut Share<'a>,
+        have: usize,
         more: usize,
         declared: Option<usize>,
         deadline: Instant,
-    ) -> Result<(), Refusal> {
-        let size = held.bytes.len() + more;
+    ) -> Result<usize, Refusal> {
+        let size = have + more;
         let permits = |bytes: usize| u32::try_from(bytes).map_err(|_| Refusal::TooLarge);
         if size > LARGEST {
             return Err(Refusal::TooLarge);
-        } else if size <= ORDINARY && declared.is_none_or(|declared| declared <= ORDINARY) {
-            let permit = self.ordinary.try_acquire_many(permits(more)?).map_err(|_| Refusal::Busy)?;
-            match &mut held.ordinary {
-                Some(paid) => paid.merge(permit),
-                None => held.ordinary = Some(permit),
-            }
-            held.bytes.reserve(declared.unwrap_or(size).min(4 * size).saturating_sub(held.bytes.len()));
-        } else if held.large.is_none() {
-            let whole = declared.unwrap_or(LARGEST);
-            let permit = timeout_at(deadline, self.large.acquire_many(permits(whole)?)).await;
-            held.large = Some(permit.ok().and_then(Result::ok).ok_or(Refusal::Busy)?);
-            held.bytes.reserve_exact(whole.saturating_sub(held.bytes.len()));
         }
-        Ok(())
+        if size <= ORDINARY && declared.is_none_or(|declared| declared <= ORDINARY) {
+            let permit = self.ordinary.try_acquire_many(permits(more)?).map_err(|_| Refusal::Busy)?;
+            match &mut share.ordinary {
+                Some(paid) => paid.merge(permit),
+                None => share.ordinary = Some(permit),
+            }
+            return Ok(declared.unwrap_or(size).min(4 * size));
+        }
+        let whole = declared.unwrap_or(LARGEST);
+        if share.large.is_none() {
+            let permit = timeout_at(deadline, self.large.acquire_many(permits(whole)?)).await;
+            share.large = Some(permit.ok().and_then(Result::ok).ok_or(Refusal::Busy)?);
+        }
+        Ok(whole)
     }
 }

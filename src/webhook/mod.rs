@@ -2,7 +2,9 @@
 
 mod admin;
 mod body;
+mod confirm;
 mod preserve;
+mod record;
 pub mod reply;
 pub mod review;
 mod server;
@@ -72,7 +74,7 @@ async fn answer((guard, bodies): (Arc<Guard>, Arc<Bodies>), request: Request, en
         Ok(reply.to_response(&review))
     };
     reply.await.unwrap_or_else(|refusal: Refusal| {
-        guard.metrics.refusals.with_label_values(&[refusal.reason()]).inc();
+        guard.metrics.refusals.inc(refusal.reason());
         refusal.into_response()
     })
 }

@@ -18,7 +18,7 @@ impl Guard {
     }
 
     async fn try_preserve(&self, review: &Review<'_>, deadline: Instant) -> Option<Reply> {
-        let change = review.write.as_ref()?.1.as_ref().ok()?;
+        let change = review.write.as_ref()?.change.as_ref().ok()?;
         let (written, stored) = (change.object.get::<Workload>()?, change.stored.as_ref()?.get::<Workload>()?);
         // Zero is a pause, in either direction.
         let (Some(live @ 1..), Some(wanted @ 1..)) = (stored.replicas, written.replicas) else { return None };

@@ -13,7 +13,12 @@ pub struct Review<'a> {
     pub uid: Text<'a>,
     pub namespace: Name,
     /// `None` unless it creates or updates an object of a kind that is judged.
-    pub write: Option<(Kind, Result<Change, Unreadable>)>,
+    pub write: Option<Write>,
+}
+
+pub struct Write {
+    pub kind: Kind,
+    pub change: Result<Change, Unreadable>,
 }
 
 #[derive(Deserialize)]
@@ -34,11 +39,11 @@ struct Request<'a, O> {
     sub_resource: Option<Text<'a>>,
     namespace: Option<Name>,
     operation: Option<Operation>,
-    user_info: Option<UserInfo>,
+    user_info: Option<UserInfo<'a>>,
     object: Option<O>,
     old_object: Option<O>,
     dry_run: Option<bool>,
-    options: Option<Options>,
+    options: Option<Options<'a>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,14 +65,16 @@ enum Operation {
 }
 
 #[derive(Deserialize)]
-struct UserInfo {
-    username: Option<String>,
+struct UserInfo<'a> {
+    #[serde(borrow)]
+    username: Option<Text<'a>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Options {
-    field_manager: Option<String>,
+struct Options<'a> {
+    #[serde(borrow)]
+    field_manager: Option<Text<'a>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -89,7 +96,7 @@ impl<'a> Review<'a> {
     fn in_two_passes(text: &'a str) -> Result<Self, String> {
         let envelope = crate::model::parse(text).map_err(|error| DecodeError::from(error).to_string())?;
         let request: Request<&RawValue> = Envelope::open(envelope)?;
-        let write = request.written_kind().map(|kind| (kind, request.decode(kind)));
+        let write = request.written_kind().map(|kind| Write { kind, change: request.decode(kind) });
         Ok(request.into_review(write))
     }
 
@@ -103,7 +110,7 @@ impl<'a> Review<'a> {
         let (object, stored) =
             (request.object.take()?.into_object(kind)?, request.old_object.take()?.into_object(kind)?);
         let change = (replicas(&object) == replicas(&stored)).then(|| request.change(object, Some(stored), false))?;
-        Some(request.into_review(Some((kind, Ok(change)))))
+        Some(request.into_review(Some(Write { kind, change: Ok(change) })))
     }
 }
 
@@ -145,7 +152,7 @@ impl<'a, O> Request<'a, O> {
         Change { object, stored, changes_template, writer, dry_run: self.dry_run.unwrap_or(false) }
     }
 
-    fn into_review(self, write: Option<(Kind, Result<Change, Unreadable>)>) -> Review<'a> {
+    fn into_review(self, write: Option<Write>) -> Review<'a> {
         Review { uid: self.uid, namespace: self.namespace.unwrap_or_default(), write }
     }
 }
@@ -195,7 +202,7 @@ mod tests {
         assert!(Review::in_one_pass(&lowered).is_none());
         let kept = lowered.replace(r#""replicas":5"#, r#""replicas":2"#);
         let [short, long] = [Review::in_one_pass(&kept), Review::in_two_passes(&kept).ok()].map(|review| {
-            let (kind, change) = review.unwrap().write.unwrap();
+            let Write { kind, change } = review.unwrap().write.unwrap();
             let Change { object, stored, changes_template, writer, dry_run } = change.unwrap();
             (kind, object, stored, changes_template, writer.user, writer.manager, dry_run)
         });

@@ -12,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
@@ -20,7 +20,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::metrics::Metrics;
+use crate::metrics::{Metrics, Refused};
 
 const MOST_CONNECTIONS: usize = 2048;
 const HANDSHAKE: Duration = Duration::from_secs(5);
@@ -28,6 +28,8 @@ const FIRST_REQUEST: Duration = Duration::from_secs(10);
 /// The API server drops an idle connection after 90 s. Closing one first could fail a write that it has just sent.
 const IDLE: Duration = Duration::from_secs(120);
 const LARGEST_HEAD: usize = 32 << 10;
+/// rustls reads 4 KiB at a time, which would take several system calls for one review.
+const READ_AHEAD: usize = 16 << 10;
 
 /// The two steps of a shutdown.
 #[derive(Clone, Default)]
@@ -40,20 +42,20 @@ pub struct Stop {
 
 /// Returns once draining has begun and every connection has ended.
 pub async fn serve_tls(listener: TcpListener, tls: TlsAcceptor, routes: Router, stop: Stop, metrics: Arc<Metrics>) {
-    let refused = metrics.refusals.with_label_values(&["connections"]);
-    let serve = |stream| {
+    let serve = |stream: TcpStream| {
         let (tls, routes, stop, metrics) = (tls.clone(), routes.clone(), stop.clone(), metrics.clone());
         async move {
+            let stream = BufReader::with_capacity(READ_AHEAD, stream);
             match timeout(HANDSHAKE, tls.accept(stream)).await.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(stream) => serve_connection(stream, routes, stop).await,
                 Err(error) => {
-                    metrics.refusals.with_label_values(&["handshake"]).inc();
+                    metrics.refusals.inc(Refused::Handshake);
                     tracing::debug!(%error, "TLS handshake failed");
                 }
             }
         }
     };
-    accept(listener, MOST_CONNECTIONS, &stop, serve, || refused.inc()).await;
+    accept(listener, MOST_CONNECTIONS, &stop, serve, || metrics.refusals.inc(Refused::Connections)).await;
 }
 
 pub(super) async fn accept<F: Future<Output = ()> + Send + 'static>(

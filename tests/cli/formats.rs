@@ -74,6 +74,8 @@ fn valid_sarif(text: &str) -> Value {
     assert_eq!(log["version"], "2.1.0");
     let run = log["runs"][0].take();
     let rules = run["tool"]["driver"]["rules"].as_array().unwrap();
+    // Markdown would show an indented paragraph as code.
+    assert!(rules.iter().all(|rule| !rule["help"]["markdown"].as_str().unwrap_or_default().contains("\n    ")));
     for result in run["results"].as_array().unwrap() {
         assert!(rules.iter().any(|rule| rule["id"] == result["ruleId"]), "{result}");
     }

@@ -1,11 +1,15 @@
 //! Prometheus metrics. Every label takes its values from a fixed set, never from a user's text.
 
+mod labels;
+
+use labels::Counters;
+pub use labels::{Answer, Basis, ClaimOutcome, Label, Lack, Outcome, Purpose, Refused};
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
-use crate::rules::RuleId;
+use crate::rules::{Level, RuleId};
 
 pub struct Metrics {
     registry: Registry,
@@ -13,11 +17,11 @@ pub struct Metrics {
     pub review_seconds: HistogramVec,
     pub findings: IntCounterVec,
     pub exemptions: IntCounterVec,
-    pub incomplete: IntCounterVec,
-    pub refusals: IntCounterVec,
-    pub claims: IntCounterVec,
+    pub incomplete: Counters<Lack>,
+    pub refusals: Counters<Refused>,
+    pub claims: Counters<ClaimOutcome>,
     pub preserved: IntCounter,
-    pub api_requests: IntCounterVec,
+    pub api_requests: Counters<Purpose>,
     pub undecodable: IntCounterVec,
     pub watch_lists: IntCounterVec,
     pub watch_contact: IntGaugeVec,
@@ -43,11 +47,19 @@ impl Metrics {
             review_seconds: register(&registry, HistogramVec::new(latency, &["evidence"]))?,
             findings: counters("findings_total", "Findings in admission reviews.", &["rule", "outcome"])?,
             exemptions: counters("exemptions_total", "Findings lifted by an annotation.", &["rule"])?,
-            incomplete: counters("incomplete_checks_total", "Reviews that lacked some evidence.", &["cause"])?,
-            refusals: counters("refused_requests_total", "Connections and requests turned away.", &["reason"])?,
-            claims: counters("claims_total", "Attempts to claim an HPA's target.", &["outcome"])?,
+            incomplete: Counters::new(counters(
+                "incomplete_checks_total",
+                "Reviews that lacked some evidence.",
+                &["cause"],
+            )?),
+            refusals: Counters::new(counters(
+                "refused_requests_total",
+                "Connections and requests turned away.",
+                &["reason"],
+            )?),
+            claims: Counters::new(counters("claims_total", "Attempts to claim an HPA's target.", &["outcome"])?),
             preserved: counter("replicas_preserved_total", "Updates whose replica count was kept.")?,
-            api_requests: counters("api_requests_total", "Reads sent to the API server.", &["purpose"])?,
+            api_requests: Counters::new(counters("api_requests_total", "Reads sent to the API server.", &["purpose"])?),
             undecodable: counters("undecodable_objects_total", "Stored objects that were passed over.", &["resource"])?,
             watch_lists: counters("watch_lists_total", "Full lists made to start or restart a watch.", &["resource"])?,
             watch_contact: gauges(
@@ -81,28 +93,20 @@ impl Metrics {
     fn start_at_zero(&self) {
         for rule in RuleId::ALL.iter().map(|rule| rule.as_str()) {
             self.exemptions.with_label_values(&[rule]);
-            for level in ["deny", "warn"] {
-                self.audit_findings.with_label_values(&[rule, level]);
+            for level in [Level::Deny, Level::Warn] {
+                self.audit_findings.with_label_values(&[rule, level.as_str()]);
             }
-            for outcome in ["denied", "warned", "audited"] {
-                self.findings.with_label_values(&[rule, outcome]);
+            for outcome in Outcome::ALL {
+                self.findings.with_label_values(&[rule, outcome.as_str()]);
             }
         }
         for kind in crate::webhook::JUDGED.iter() {
-            for verdict in ["allowed", "warned", "denied", "skipped"] {
-                self.reviews.with_label_values(&[kind.info().name, verdict]);
+            for answer in Answer::ALL {
+                self.reviews.with_label_values(&[kind.info().name, answer.as_str()]);
             }
         }
-        let series: [(&IntCounterVec, &[&str]); 3] = [
-            (&self.incomplete, &["read", "object", "claim"]),
-            (&self.refusals, &["connections", "handshake", "malformed", "too_large", "too_slow", "busy"]),
-            (&self.claims, &["held", "contested", "failed"]),
-        ];
-        for (counters, values) in series {
-            values.iter().for_each(|value| drop(counters.with_label_values(&[value])));
-        }
-        for evidence in ["index", "live"] {
-            self.review_seconds.with_label_values(&[evidence]);
+        for basis in Basis::ALL {
+            self.review_seconds.with_label_values(&[basis.as_str()]);
         }
     }
 
