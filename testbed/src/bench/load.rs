@@ -51,7 +51,7 @@ pub struct Subject<'a> {
     pub api: &'a Api,
     pub path: &'a str,
     pub review: &'a Bytes,
-    /// Enough for about a second of its CPU, so that the clock's 10 ms ticks do not matter.
+    /// How many make one round.
     pub reviews: usize,
 }
 

@@ -14,7 +14,8 @@ use super::load::{self, Subject, percentile};
 
 const LARGE: &str = "large";
 const FIRST_SMALL: &str = "small-0";
-const ROUNDS: usize = 5;
+/// Many short ones, since a shared machine's speed drifts from second to second.
+const ROUNDS: usize = 41;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,6 +73,14 @@ fn check_verdicts(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
+/// CPU time a review, in µs.
+struct Round {
+    floor: f64,
+    in_small: f64,
+    in_large: f64,
+    opa: f64,
+}
+
 fn compare_cpu(
     cluster: &Cluster,
     guard: &Guard,
@@ -81,12 +90,12 @@ fn compare_cpu(
     let [small, large, broken] = reviews;
     let (floor, opa) = (Baseline::floor(cluster)?, Baseline::opa(cluster, namespaces)?);
     let ours =
-        |review| Subject { process: &guard.process, api: guard.webhook(), path: "/validate", review, reviews: 15_000 };
+        |review| Subject { process: &guard.process, api: guard.webhook(), path: "/validate", review, reviews: 3000 };
     let subjects = [
         Subject { process: &floor.process, api: &floor.api, ..ours(large) },
         ours(small),
         ours(large),
-        Subject { process: &opa.process, api: &opa.api, path: "/", review: large, reviews: 1500 },
+        Subject { process: &opa.process, api: &opa.api, path: "/", review: large, reviews: 500 },
     ];
     for subject in &subjects[2..] {
         let response = block_on(subject.answer(broken))?;
@@ -97,22 +106,26 @@ fn compare_cpu(
     let reads =
         || Ok::<_, anyhow::Error>(guard.metrics()?.sum("hpa_guard_api_requests_total", &[("purpose", "admission")]));
     let before = reads()?;
-    let mut samples: [Vec<f64>; 4] = Default::default();
+    let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
-        for (subject, samples) in subjects.iter().zip(&mut samples) {
-            samples.push(subject.cost()?);
-        }
+        let [floor, in_small, in_large, opa] = subjects.each_ref().map(Subject::cost);
+        rounds.push(Round { floor: floor?, in_small: in_small?, in_large: in_large?, opa: opa? });
     }
-    let [floor, in_small, in_large, opa] = samples.map(|samples| percentile(&samples, 50));
+    let median = |figure: fn(&Round) -> f64| percentile(&Vec::from_iter(rounds.iter().map(figure)), 50);
     println!("CPU for a new image, a review of {} bytes, the median of {ROUNDS} rounds:", large.len());
     println!(
-        "  floor {floor:.0} µs; guard {in_small:.0} µs in a small namespace, {in_large:.0} µs in the large one; OPA {opa:.0} µs"
+        "  floor {:.0} µs; guard {:.0} µs in a small namespace, {:.0} µs in the large one; OPA {:.0} µs",
+        median(|round| round.floor),
+        median(|round| round.in_small),
+        median(|round| round.in_large),
+        median(|round| round.opa),
     );
-    let worst = in_small.max(in_large);
+    let against_opa = median(|round| round.in_small / round.opa).max(median(|round| round.in_large / round.opa));
+    let against_floor = median(|round| round.in_small / round.floor).max(median(|round| round.in_large / round.floor));
     Ok([
-        goal("  Guard against OPA", worst / opa, 0.1, "x"),
-        goal("  Guard against the floor", worst / floor, 2.0, "x"),
-        goal("  Large namespace against small", in_large / in_small, 1.2, "x"),
+        goal("  Guard against OPA", against_opa, 0.1, "x"),
+        goal("  Guard against the floor", against_floor, 2.0, "x"),
+        goal("  Large namespace against small", median(|round| round.in_large / round.in_small), 1.2, "x"),
         goal("  API reads for these reviews", reads()? - before, 0.0, "reads"),
     ])
 }
