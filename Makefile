@@ -1,12 +1,12 @@
 CARGO ?= cargo
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 
-.PHONY: help tools test lint demo playground docs bench bench-check soak fuzz manifests image-test
+.PHONY: help tools test lint demo playground conformance docs bench bench-check soak fuzz manifests image-test
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-tools: ## Install etcd, Kubernetes and Helm into .tools
+tools: ## Install etcd, Kubernetes, Helm and promtool into .tools
 	@scripts/setup-tools
 
 test: tools ## Run every test, against a real API server
@@ -15,6 +15,9 @@ test: tools ## Run every test, against a real API server
 lint: ## Check formatting and run clippy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
+	cp Cargo.lock fuzz/
+	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --manifest-path fuzz/Cargo.toml -- -D warnings
 
 demo: ## Play five real incidents against a local control plane
 playground: ## Run that control plane and the guard for your own files, until Ctrl-C
@@ -23,7 +26,6 @@ demo playground:
 	$(CARGO) build --locked --workspace --bins
 	@$(BIN)/testbed $@ --guard $(BIN)/hpa-guard
 
-.PHONY: conformance
 conformance: ## Compare the guard with the real HPA controller (COUNT=1100 SEED=1)
 	@scripts/setup-tools kubernetes-1.34 kubernetes-1.30
 	$(CARGO) build --locked --workspace --bins
@@ -46,6 +48,7 @@ bench-check: ## Measure how `check` grows from 1,000 workloads to 10,000
 
 FUZZ_SECONDS ?= 300
 fuzz: ## Run each fuzz target for 5 minutes (needs cargo-fuzz)
+	cp Cargo.lock fuzz/
 	for target in $$(ls fuzz/seeds); do \
 	  mkdir -p fuzz/corpus/$$target && \
 	  $(CARGO) fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target \
@@ -57,4 +60,6 @@ manifests: ## Regenerate deploy/hpa-guard.yaml from the chart
 	manifests=$$(scripts/render-deploy) && printf '%s\n' "$$manifests" > deploy/hpa-guard.yaml
 
 image-test: ## Build the Dockerfile with buildah, and check the image
-	scripts/image-test
+	@scripts/setup-tools kubernetes-1.34
+	$(CARGO) build --locked --workspace --bins
+	TESTBED=$(BIN)/testbed scripts/image-test

@@ -52,11 +52,16 @@ impl Tools {
         }
     }
 
+    /// The path of `opa` or `promtool`, each of which is a set of its own.
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        self.find(name, name)
+    }
+
     fn find(&self, set: &str, name: &str) -> Result<PathBuf> {
         let path = self.folder.join(set).join(name);
         ensure!(
             path.is_file(),
-            "{} is missing: run `make tools`, or set HPA_GUARD_TOOLS to a folder that has {set}/{name}",
+            "{} is missing: run `scripts/setup-tools {set}`, or set HPA_GUARD_TOOLS to a folder that has {set}/{name}",
             path.display()
         );
         Ok(path)
@@ -71,6 +76,9 @@ mod tests {
     fn a_missing_tool_says_how_to_get_it() {
         let tools = Tools { folder: "/nowhere".into(), kubernetes: "1.30".into() };
         let error = tools.kubernetes("etcd").unwrap_err().to_string();
-        assert!(error.starts_with("/nowhere/kubernetes-1.30/etcd is missing: run `make tools`"), "{error}");
+        assert!(
+            error.contains("kubernetes-1.30/etcd is missing: run `scripts/setup-tools kubernetes-1.30`"),
+            "{error}"
+        );
     }
 }

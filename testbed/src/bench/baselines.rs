@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use axum::body::Bytes;
 use axum::routing::post;
 use axum::{Json, Router};
@@ -75,8 +75,7 @@ impl Baseline {
 
     /// It is given summaries of the HPAs, as the guard keeps, and is spared the work of watching.
     pub fn opa(cluster: &Cluster, namespaces: &[(String, usize)]) -> Result<Self> {
-        let binary = cluster.tools().folder.join("opa/opa");
-        ensure!(binary.is_file(), "{} is missing: run `scripts/setup-tools opa`", binary.display());
+        let binary = cluster.tools().program("opa")?;
         let targets = |count: usize| {
             let summary = |name: String| (name.clone(), json!([{"name": name, "utilization": ["cpu"]}]));
             json!({"Deployment": (0..count).map(fleet::name).map(summary).collect::<Value>()})

@@ -16,6 +16,7 @@ const ETCD: &str = "github.com/etcd-io/etcd/releases/download/v3.4.16";
 const KUBERNETES: &str = "dl.k8s.io/release/v1.34.3/bin/linux/amd64";
 const HELM: &str = "get.helm.sh/helm-v4.2.0-linux-amd64.tar.gz";
 const OPA: &str = "github.com/open-policy-agent/opa/releases/download/v1.17.0/opa_linux_amd64_static";
+const PROMETHEUS: &str = "github.com/prometheus/prometheus/releases/download/v2.53.0";
 const KUBERNETES_PROGRAMS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kubectl"];
 
 /// A machine with an empty tools folder, which says that it is x86-64 Linux.
@@ -81,11 +82,15 @@ impl Machine {
             self.program(&format!("mirror/{url}"), &format!("{program} v1.34.3"))?;
             self.write(&format!("mirror/{url}.sha256"), &self.sha256(&url).await?)?;
         }
-        let etcd = "etcd-v3.4.16-linux-amd64";
-        let url = format!("{ETCD}/{etcd}.tar.gz");
-        self.archive(&url, &format!("{etcd}/etcd"), "etcd Version: 3.4.16").await?;
-        let sums = format!("{}  other-platform.zip\n{}  {etcd}.tar.gz\n", "0".repeat(64), self.sha256(&url).await?);
-        self.write(&format!("mirror/{ETCD}/SHA256SUMS"), &sums)?;
+        for (release, folder, program, version, sums_file) in [
+            (ETCD, "etcd-v3.4.16-linux-amd64", "etcd", "etcd Version: 3.4.16", "SHA256SUMS"),
+            (PROMETHEUS, "prometheus-2.53.0.linux-amd64", "promtool", "promtool, version 2.53.0", "sha256sums.txt"),
+        ] {
+            let url = format!("{release}/{folder}.tar.gz");
+            self.archive(&url, &format!("{folder}/{program}"), version).await?;
+            let sums = format!("{}  other.zip\n{}  {folder}.tar.gz\n", "0".repeat(64), self.sha256(&url).await?);
+            self.write(&format!("mirror/{release}/{sums_file}"), &sums)?;
+        }
 
         self.archive(HELM, "linux-amd64/helm", "v4.2.0").await?;
         self.program(&format!("mirror/{OPA}"), "Version: 1.17.0")?;
@@ -122,12 +127,13 @@ impl Machine {
 async fn downloads_every_kind_of_release() -> Result<()> {
     let machine = Machine::new().await?;
     machine.publish().await?;
-    assert_succeeded(&machine.setup(&["--source", "download", "kubernetes-1.34", "helm-4", "opa"]).await?);
+    assert_succeeded(&machine.setup(&["--source", "download", "kubernetes-1.34", "helm-4", "promtool", "opa"]).await?);
     for program in KUBERNETES_PROGRAMS {
         assert_eq!(machine.version_of(&format!("kubernetes-1.34/{program}")).await?, format!("{program} v1.34.3"));
     }
     assert_eq!(machine.version_of("kubernetes-1.34/etcd").await?, "etcd Version: 3.4.16");
     assert_eq!(machine.version_of("helm-4/helm").await?, "v4.2.0");
+    assert_eq!(machine.version_of("promtool/promtool").await?, "promtool, version 2.53.0");
     assert_eq!(machine.version_of("opa/opa").await?, "Version: 1.17.0");
     Ok(())
 }

@@ -1,6 +1,6 @@
-//! The metrics, the alerts and the dashboard. `promtool` comes from the PATH.
+//! The metrics, the alerts and the dashboard.
 
-use testbed::Scratch;
+use testbed::{Scratch, Tools};
 
 use super::*;
 
@@ -8,7 +8,7 @@ const ALERTS: &str = "charts/hpa-guard/files/alerts.yaml";
 const DASHBOARD: &str = "charts/hpa-guard/files/dashboard.json";
 
 fn promtool(args: &[&str]) -> Invocation {
-    Invocation::new("promtool").current_dir(repository()).args(args)
+    Invocation::new(Tools::default().program("promtool").unwrap()).current_dir(repository()).args(args)
 }
 
 fn words_starting(prefix: &str, text: &str) -> BTreeSet<String> {
