@@ -17,7 +17,7 @@ spec:
   isCA: true
   commonName: hpa-guard CA
   secretName: hpa-guard-ca
-  duration: 87600h # 10 years
+  duration: 43800h # 5 years
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
   issuerRef: {kind: Issuer, name: hpa-guard-self-signed}
 ---
@@ -35,7 +35,7 @@ metadata:
   name: hpa-guard
   namespace: hpa-guard
 spec:
-  secretName: hpa-guard-tls
+  secretName: hpa-guard-issued-tls
   dnsNames: [hpa-guard.hpa-guard.svc]
   usages: [digital signature, server auth]
   duration: 2160h # 90 days

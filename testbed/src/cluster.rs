@@ -52,7 +52,7 @@ impl ClusterOptions {
 /// A running control plane.
 pub struct Cluster {
     // Fields drop in this order: each process before what it depends on, and the folder last.
-    pub controller_manager: Option<Process>,
+    _controller_manager: Option<Process>,
     pub apiserver: Process,
     pub etcd: Process,
     scratch: Scratch,
@@ -89,7 +89,7 @@ impl Cluster {
             options.controllers.then(|| start_controllers(&options, &scratch, &kubeconfig, &api)).transpose()?;
         let tools = options.tools;
         Ok(Self {
-            controller_manager,
+            _controller_manager: controller_manager,
             apiserver,
             etcd,
             scratch,

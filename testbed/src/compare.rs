@@ -12,7 +12,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     guard: PathBuf,
     /// How many set-ups to run.
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 1100, value_parser = clap::value_parser!(u32).range(1..))]
     count: u32,
     /// Decides the set-ups.
     #[arg(long, default_value_t = 1)]

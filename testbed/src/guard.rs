@@ -42,7 +42,8 @@ impl GuardOptions {
             scope: None,
             kubeconfig: None,
             replica: None,
-            timeout_seconds: 5,
+            // Twice the chart's, since tests share a small machine with several control planes.
+            timeout_seconds: 10,
         }
     }
 
@@ -136,10 +137,6 @@ impl Guard {
         cluster.api().delete(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).ok()
     }
 
-    pub fn unregister(&self, cluster: &Cluster) -> Result<()> {
-        cluster.api().delete(&self.configuration()).ok()
-    }
-
     /// A GET on the admin port, such as `/readyz`.
     pub fn admin(&self, path: &str) -> Outcome {
         self.admin.get_path(path)
@@ -200,7 +197,7 @@ impl Guard {
             "kind": "ValidatingWebhookConfiguration",
             "metadata": {"name": name},
             "webhooks": [{
-                "name": "validate.hpa-guard.io",
+                "name": "enforce.hpa-guard.io",
                 "clientConfig": {"url": format!("https://{}/validate", self.address), "caBundle": self.identity.ca_bundle()},
                 "namespaceSelector": {"matchExpressions": [{"key": MODE_LABEL, "operator": "Exists"}, scope]},
                 "objectSelector": {"matchLabels": self.object_labels()},

@@ -48,7 +48,7 @@ pub use examples::{Manifest, RuleExample};
 pub use guard::{Guard, GuardOptions, REPLICA_LABEL, SCOPE_LABEL};
 pub use metrics::Metrics;
 pub use net::{Network, free_address, handshake, serve_https};
-pub use outcome::Outcome;
+pub use outcome::{Outcome, rule_of};
 pub use pki::Identity;
 pub use process::{Process, Scratch};
 pub use proxy::{Call, Fault, FaultProxy};

@@ -122,7 +122,7 @@ fn says(finding: &str, rule: &str, texts: &[&str]) -> bool {
 }
 
 /// The id in a leading `[rule-id] `.
-fn rule_of(text: &str) -> Option<&str> {
+pub fn rule_of(text: &str) -> Option<&str> {
     let (id, _) = text.strip_prefix('[')?.split_once("] ")?;
     (id.contains('-') && id.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-')).then_some(id)
 }

@@ -7,8 +7,6 @@ use testbed::conformance::{Admission, Setup, Stage, generate, in_parallel};
 
 use crate::support::*;
 
-const BINARY: &str = env!("CARGO_BIN_EXE_hpa-guard");
-
 /// Each finding's level, rule and object, by namespace.
 type Findings = BTreeMap<String, BTreeSet<[String; 3]>>;
 
@@ -30,7 +28,7 @@ fn findings(stage: &Stage, args: &[&str], files: &str) -> Findings {
 }
 
 fn rules(findings: &[String]) -> BTreeSet<&str> {
-    findings.iter().map(|finding| finding[1..].split_once(']').unwrap().0).collect()
+    findings.iter().map(|finding| testbed::rule_of(finding).unwrap()).collect()
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn respond(review: &Value) -> Value {
 fn assert_no_requests(response: &Value) {
     assert_eq!(response["allowed"], false, "{response}");
     assert_eq!((&response["status"]["code"], &response["status"]["reason"]), (&json!(403), &json!("Forbidden")));
-    assert!(response["status"]["message"].as_str().unwrap().contains("[no-requests] "), "{response}");
+    assert!(response["status"]["message"].as_str().unwrap().starts_with("[no-requests] no container of"), "{response}");
 }
 
 #[test]

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use testbed::{Crd, Invocation, Outcome, RuleExample, SIDECAR_RESOURCES};
+use testbed::{Crd, Invocation, Outcome, SIDECAR_RESOURCES};
 
 use crate::support::*;
 
 fn check(kubeconfig: &Path, namespace: &str, flags: &[String], objects: &[Value]) -> Outcome {
     let input: Vec<String> = objects.iter().map(Value::to_string).collect();
-    let command = Invocation::new(env!("CARGO_BIN_EXE_hpa-guard")).env("KUBECONFIG", kubeconfig);
+    let command = Invocation::new(BINARY).env("KUBECONFIG", kubeconfig);
     command.args(["check", "--cluster", "-o", "json", "-n", namespace, "-"]).args(flags).stdin(input.join("\n")).run()
 }
 
@@ -22,7 +22,7 @@ fn predicted(outcome: &Outcome) -> BTreeSet<String> {
 }
 
 fn given_by_the_webhook(outcome: &Outcome) -> BTreeSet<String> {
-    let rule = |finding: &str| finding.trim_start_matches('[').split(']').next().unwrap().to_owned();
+    let rule = |finding: &str| testbed::rule_of(finding).unwrap().to_owned();
     let denials = outcome.denials().into_iter().map(|finding| format!("deny {}", rule(finding)));
     // kubectl has warnings of its own.
     let warnings = outcome.warnings.iter().filter(|warning| warning.starts_with('['));
@@ -38,39 +38,13 @@ fn assert_agree(bed: &Bed, ns: &Namespace, object: &Value, expected: &[&str]) ->
     let applied = ns.kubectl_with("apply", object);
     assert_eq!(given_by_the_webhook(&applied), expected, "{applied}");
     assert_eq!(prediction.success, applied.success);
-    prediction.json()
-}
-
-/// It never scales down, so the real controller leaves the count where a test put it.
-fn scaler(workload: &Value) -> Value {
-    hpa("scaler", workload).set("/spec/behavior/scaleDown/selectPolicy", "Disabled")
-}
-
-#[test]
-fn every_example_is_predicted_as_the_webhook_judges_it() {
-    let bed = bed_with_crds();
-    for folder in std::fs::read_dir(testbed::repository().join("deploy/examples/rules")).unwrap() {
-        let rule = folder.unwrap().file_name().into_string().unwrap();
-        let example = RuleExample::load(&rule).unwrap();
-        let ns = bed.namespace(Some("enforce"));
-        let before = example.before.iter().flat_map(|before| &before.objects);
-        for object in before.filter(|object| object["kind"] != "CustomResourceDefinition") {
-            ns.kubectl_with("apply", object).assert_clean();
-            if let Some(minimum) = object["spec"]["minReplicas"].as_u64() {
-                eventually("the HPA to scale up", || ns.replicas(&deployment("web")) == minimum);
-            }
-        }
-        let predict = |objects| predicted(&check(bed.cluster.kubeconfig(), &ns.name, &example.broken.flags, objects));
-        assert_eq!(predict(&example.fixed.objects), BTreeSet::new(), "{rule}");
-        let broken = predict(&example.broken.objects);
-        assert!(broken.iter().any(|finding| finding.ends_with(&rule)), "{rule}: {broken:?}");
-
-        // This guard runs without the flags that some examples need.
-        if example.broken.flags.is_empty() {
-            let applied = bed.cluster.kubectl(["apply", "-n", &ns.name, "-f"]).args([&example.broken.path]).run();
-            assert_eq!(broken, given_by_the_webhook(&applied), "{rule}");
-        }
+    for finding in prediction.json()["findings"].as_array().unwrap().iter().filter(|finding| finding["level"] == "deny")
+    {
+        // Only the webhook knows who writes.
+        let message = finding["message"].as_str().unwrap().trim_start_matches("this apply");
+        applied.assert_denied(finding["rule"].as_str().unwrap(), &[message]);
     }
+    prediction.json()
 }
 
 #[test]
@@ -102,7 +76,7 @@ fn an_absent_count_keeps_the_live_one_unless_kubectl_last_applied_it() {
         let ns = enforced();
         ns.kubectl_with("apply", first).assert_clean();
         ns.kubectl("scale deployment web --replicas=4").assert_clean();
-        ns.given([&scaler(&web).set("/spec/minReplicas", 2)]);
+        ns.given([&scaler(&web)]);
         ns
     };
     assert_agree(bed(), &scaled_to_four(&web), &web.image("app:2"), &[]);
@@ -154,6 +128,7 @@ fn a_fault_that_takes_two_of_the_files_writes_is_denied() {
     let files = [web.resources(json!({})), follows("cpu")];
     let prediction = check(bed().cluster.kubeconfig(), &ns.name, &[], &files);
     assert_eq!(predicted(&prediction), BTreeSet::from(["deny missing-request".to_owned()]));
+    assert!(prediction.stdout.contains("container app of Deployment web has no cpu request"), "{prediction}");
 }
 
 #[test]
@@ -165,7 +140,7 @@ fn a_fault_that_either_of_two_writes_would_bring_about_is_denied() {
     let files = [limited("100m"), aiming(300)];
     let prediction = check(bed().cluster.kubeconfig(), &ns.name, &[], &files);
     assert_eq!(predicted(&prediction), BTreeSet::from(["deny unreachable-utilization".to_owned()]));
-    ns.kubectl_with("apply", &files[0]).assert_denied("unreachable-utilization", &["web"]);
+    ns.kubectl_with("apply", &files[0]).assert_denied("unreachable-utilization", &["cap it at 100%"]);
 }
 
 #[test]
@@ -173,6 +148,7 @@ fn a_namespace_that_does_not_enforce_yet_is_named() {
     let ns = bed().namespace(Some("warn"));
     let outcome = check(bed().cluster.kubeconfig(), &ns.name, &[], &[bare()]);
     assert_eq!(predicted(&outcome), BTreeSet::from(["deny no-requests".to_owned()]));
+    assert!(outcome.stdout.contains("no container of Deployment web"), "{outcome}");
     assert!(outcome.json()["notes"].to_string().contains("is in mode warn"), "{outcome}");
 }
 

@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Each rule's id and default level, as the binary lists them.
 fn rules() -> Vec<(String, String)> {
-    let listing = Invocation::new(env!("CARGO_BIN_EXE_hpa-guard")).args(["rules"]).run();
+    let listing = Invocation::new(BINARY).args(["rules"]).run();
     let rows = listing.assert_clean().stdout.lines().map(|line| {
         let mut words = line.split_whitespace().map(str::to_owned);
         (words.next().unwrap(), words.next().unwrap())

@@ -38,7 +38,7 @@ fn of_apply(outcome: &Outcome) -> Verdict {
     // kubectl and the API server have warnings of their own.
     let warnings =
         outcome.warnings.iter().filter(|message| message.starts_with('[')).map(|message| (&**message, Level::Warn));
-    verdict(denials.chain(warnings).map(|(message, level)| (message[1..].split_once(']').unwrap().0, level)))
+    verdict(denials.chain(warnings).map(|(message, level)| (testbed::rule_of(message).unwrap(), level)))
 }
 
 fn folders(parent: &Path) -> Vec<PathBuf> {

@@ -79,5 +79,12 @@ fn a_denial_lists_every_finding_in_a_stable_order() {
 fn long_names_still_give_a_whole_warning() {
     let (ns, web) = (bed().namespace(Some("warn")), deployment("web"));
     ns.given([&web, &hpa(&"a".repeat(250), &web)]);
-    ns.create(&hpa(&"b".repeat(250), &web)).assert_warned("duplicate-hpa", &[]);
+    ns.create(&hpa(&"b".repeat(250), &web)).assert_warned("duplicate-hpa", &["Fix: keep one HPA"]);
+}
+
+#[test]
+fn a_partial_fix_is_admitted_though_it_changes_the_shape_of_what_is_left() {
+    let (ns, web) = (enforced(), deployment("web").without_pods().resources(json!({"requests": {"cpu": "0"}})));
+    ns.given_broken([&web.with_bare_container(), &hpa("web", &web)]);
+    ns.replace(&web).assert_warned("missing-request", &["add up to zero"]);
 }

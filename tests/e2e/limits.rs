@@ -147,6 +147,20 @@ fn many_reviews_of_8_mib_at_once_take_turns() {
 }
 
 #[test]
+fn a_crowd_of_workloads_with_one_selector_costs_little_memory() {
+    let bed = Bed::own_guard(&[]);
+    let (ns, web) = (bed.namespace(None), deployment("web").without_pods());
+    let crowd: Vec<Value> = (0..300).map(|n| web.set("/metadata/name", format!("web-{n}"))).collect();
+    for (n, workload) in crowd.iter().enumerate() {
+        ns.given([workload, &hpa(&format!("web-{n}"), workload)]);
+    }
+    ns.set_mode("enforce");
+    let new_image = || ns.dry_run().replace(&crowd[299].image("app:2"));
+    eventually("the index to have them all", || new_image().is_warned("overlapping-hpa", &["web-299"]));
+    assert_well(&bed);
+}
+
+#[test]
 fn huge_objects_are_judged_up_to_the_limits_and_admitted_with_the_cause_past_them() {
     let bed = Bed::own_guard(&[]);
     let ns = bed.namespace(Some("enforce"));

@@ -10,19 +10,8 @@ use crate::support::*;
 const RULE: &str = "replicas-overwrite";
 const PRESERVE: &str = "hpa-guard.io/replicas";
 
-fn with_replicas(workload: &Value, replicas: u64) -> Value {
-    workload.set("/spec/replicas", replicas)
-}
-
 fn count(replicas: u64) -> Value {
     json!({"spec": {"replicas": replicas}})
-}
-
-/// From 2 to 5, going up at once and never down.
-fn scaler(workload: &Value) -> Value {
-    let up = json!({"policies": [{"type": "Pods", "value": 100, "periodSeconds": 1}]});
-    let behavior = json!({"scaleUp": up, "scaleDown": {"selectPolicy": "Disabled"}});
-    hpa("scaler", workload).set("/spec/minReplicas", 2).set("/spec/behavior", behavior)
 }
 
 fn start_preserving(cluster: &Arc<Cluster>, options: GuardOptions) -> Bed {
@@ -56,12 +45,6 @@ fn scale_up(ns: &Namespace, workload: &Value) {
     shared().metrics.set_usage(&ns.name, Usage::new("500m", "1Mi"));
     ns.given([&scaler(workload)]);
     ns.wait_for_pods(workload, 5);
-}
-
-/// A write that sends the version that it has just read loses if a controller writes the status meanwhile.
-fn without_conflict(write: impl FnMut() -> Outcome) -> Outcome {
-    let is_conflict = |outcome: &Outcome| outcome.stderr.contains("the object has been modified");
-    std::iter::repeat_with(write).take(50).find(|outcome| !is_conflict(outcome)).expect("a write with no conflict")
 }
 
 struct Fight {

@@ -1,7 +1,7 @@
 //! Two HPAs for one target, written at the same moment and judged by different replicas.
 
 use futures::{StreamExt, stream};
-use testbed::{Helm, Metrics, Outcome, Scratch, block_on};
+use testbed::{Helm, Metrics, block_on};
 
 use crate::support::*;
 
@@ -73,18 +73,6 @@ fn of_a_crowd_with_generated_names_exactly_one_lands() {
     assert_eq!(stored_hpas(&ns).len(), 10);
 }
 
-/// Runs Helm on a chart of these objects. The words of `line` are its arguments, with `CHART` for the chart.
-fn helm(replicas: &Replicas, version: Helm, ns: &Namespace, line: &str, objects: &[Value]) -> Outcome {
-    let chart = Scratch::new().unwrap();
-    std::fs::create_dir(chart.path().join("templates")).unwrap();
-    chart.write("Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n").unwrap();
-    for (n, object) in objects.iter().enumerate() {
-        chart.write(&format!("templates/{n}.yaml"), format!("{object:#}")).unwrap();
-    }
-    let words = line.split(' ').map(|word| if word == "CHART" { chart.path().to_str().unwrap() } else { word });
-    replicas.b.cluster.helm(version, ["-n", &ns.name]).unwrap().args(words).run()
-}
-
 #[test]
 fn a_chart_with_two_hpas_on_one_target_fails_twenty_of_twenty_installs() {
     let (replicas, web) = (Replicas::start(&shared().cluster), deployment("web").without_pods());
@@ -92,7 +80,7 @@ fn a_chart_with_two_hpas_on_one_target_fails_twenty_of_twenty_installs() {
     for version in [Helm::V3, Helm::V4] {
         for _ in 0..20 {
             let ns = replicas.namespace();
-            helm(&replicas, version, &ns, "install shop CHART", &chart).assert_denied(RULE, &["by-cpu", "by-memory"]);
+            ns.helm(version, "install shop CHART", &chart).assert_denied(RULE, &["by-cpu", "by-memory"]);
             assert_eq!(stored_hpas(&ns).len(), 1);
         }
     }
@@ -104,15 +92,14 @@ fn helm_renames_an_hpa_and_rolls_back_with_the_handover_annotation() {
     let (old, new) = (via_a(&hpa("before", &web)), via_b(&hpa("after", &web)));
     for version in [Helm::V3, Helm::V4] {
         let ns = replicas.namespace();
-        let release =
-            |hpa: &Value| helm(&replicas, version, &ns, "upgrade --install shop CHART", &[web.clone(), hpa.clone()]);
+        let release = |hpa: &Value| ns.helm(version, "upgrade --install shop CHART", &[web.clone(), hpa.clone()]);
         release(&old).assert_clean();
         release(&new).assert_denied(RULE, &["before", "hpa-guard.io/replaces"]);
         assert_eq!(stored_hpas(&ns), ["before"]);
 
         release(&new.annotation("hpa-guard.io/replaces", "before")).assert_warned(RULE, &["handover"]);
         assert_eq!(stored_hpas(&ns), ["after"]);
-        helm(&replicas, version, &ns, "rollback shop 1", &[]).assert_warned(RULE, &["handover"]);
+        ns.helm(version, "rollback shop 1", &[]).assert_warned(RULE, &["handover"]);
         assert_eq!(stored_hpas(&ns), ["before"]);
     }
 }

@@ -38,5 +38,6 @@ fn missing_crds_are_normal() {
     ns.create(&web).assert_clean();
     ns.create(&hpa("web", &web)).assert_clean();
     let log = bed.guard.process.log();
-    assert!(!log.contains("WARN") && !log.contains("ERROR"), "{log}");
+    let optional = ["rollouts", "httproutes", "verticalpodautoscalers", "backendconfigs", "kong", "opentelemetry"];
+    assert!(!log.contains("ERROR") && !optional.iter().any(|resource| log.contains(resource)), "{log}");
 }

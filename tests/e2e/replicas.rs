@@ -7,27 +7,14 @@ use crate::support::*;
 const RULE: &str = "replicas-overwrite";
 const EXEMPT: &str = "annotate hpa scaler hpa-guard.io/ignore=replicas-overwrite";
 
-fn with_replicas(workload: &Value, replicas: u64) -> Value {
-    workload.set("/spec/replicas", replicas)
-}
-
-/// From 2 to 5. It never scales down, so that the real controller leaves the count where a test put it.
-fn scaler(workload: &Value) -> Value {
-    hpa("scaler", workload).set("/spec/minReplicas", 2).set("/spec/behavior/scaleDown/selectPolicy", "Disabled")
-}
-
 /// Writes the workload with 2 replicas by `kubectl <verb>`, then has the real HPA controller take it to 5.
 fn scaled_up(verb: &str, workload: &Value) -> Namespace<'static> {
     let ns = enforced();
     shared().metrics.set_usage(&ns.name, Usage::new("500m", "1Mi"));
     ns.kubectl_with(verb, &with_replicas(workload, 2)).assert_clean();
-    ns.given([&scaler(workload).set("/spec/behavior/scaleUp/policies", json!([up_to_five()]))]);
+    ns.given([&scaler(workload)]);
     eventually("the HPA to scale up", || ns.replicas(workload) == 5);
     ns
-}
-
-fn up_to_five() -> Value {
-    json!({"type": "Pods", "value": 5, "periodSeconds": 1})
 }
 
 /// Stored with 4 replicas, under an HPA that has no reason to write.
@@ -100,12 +87,22 @@ fn anyone_gets_out_by_annotating_the_hpa() {
 }
 
 #[test]
+fn the_command_in_the_message_keeps_an_earlier_exemption() {
+    let web = deployment("web");
+    let ns = at_rest(&web);
+    ns.kubectl(&format!("annotate hpa scaler {IGNORE}=sticky-sessions,$(typo)")).assert_admitted();
+    let lower = || ns.patch(&web, &json!({"spec": {"replicas": 2}}));
+    let command = format!("annotate hpa scaler {IGNORE}=sticky-sessions,{RULE} -n {} --overwrite", ns.name);
+    lower().assert_denied(RULE, &[&format!("`kubectl {command}`")]);
+    ns.kubectl(&command).assert_admitted();
+    lower().assert_clean();
+}
+
+#[test]
 fn replacing_with_a_manifest_that_never_had_replicas_is_denied() {
     let web = deployment("web");
     let ns = at_rest(&web);
-    // kubectl sends the version that it has just read, and loses if the controller writes the status meanwhile.
-    let mut attempts = std::iter::repeat_with(|| ns.kubectl_with("replace", &web)).take(50);
-    let outcome = attempts.find(|outcome| !outcome.stderr.contains("(Conflict)")).expect("a write with no conflict");
+    let outcome = without_conflict(|| ns.kubectl_with("replace", &web));
     outcome.assert_denied(RULE, &["from 4 to 1", "kubectl-replace"]);
     assert_eq!(ns.replicas(&web), 4);
 }

@@ -36,6 +36,8 @@ fn a_custom_resource_is_one_target_in_any_spelling_that_resolves() {
         ns.create(&hpa("second", &spelt)).assert_denied("duplicate-hpa", &["first", "web"]);
     }
     ns.create(&hpa("second", &web.set("/kind", "WIDGET"))).assert_denied("unscalable-target", &["kind: Widget"]);
+    let respelt = hpa("first", &web.set("/kind", "WIDGET")).set("/spec/maxReplicas", 6);
+    ns.apply(&respelt).assert_denied("unscalable-target", &["kind: Widget"]);
 }
 
 #[test]
@@ -98,6 +100,21 @@ fn a_rollouts_template_is_read_whichever_comes_last() {
         ns.given([first]);
         ns.create(last).assert_denied("missing-request", &["logs", "Rollout web", "cpu"]);
     }
+}
+
+#[test]
+fn only_a_blue_green_rollout_may_have_a_selector_that_matches_other_pods() {
+    let web = rollout("web");
+    let worker = deployment("web").set("/metadata/name", "worker").pod_label("role", "worker");
+    let worker = worker.set("/spec/selector/matchLabels/role", "worker");
+    let blue_green = web.set("/spec/strategy/blueGreen/activeService", "web");
+    let ns = namespace();
+    for object in [&worker, &hpa("worker", &worker), &blue_green, &hpa("web", &web)] {
+        ns.apply(object).assert_clean();
+    }
+    ns.apply(&worker.set("/spec/template/metadata/labels/tier", "back")).assert_clean();
+    let canary = json!({"spec": {"strategy": {"blueGreen": null, "canary": {}}}});
+    ns.patch(&web, &canary).assert_denied("overlapping-hpa", &["Rollout web matches the pods of Deployment worker"]);
 }
 
 #[test]

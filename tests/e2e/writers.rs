@@ -1,6 +1,6 @@
 //! Who writes and how: API versions, apply methods, dry runs, release tools and controllers.
 
-use testbed::{Helm, Scratch};
+use testbed::Helm;
 
 use crate::support::*;
 
@@ -103,15 +103,8 @@ fn release_tools_may_write_an_hpa_before_they_fix_its_statefulset() {
 #[test]
 fn one_helm_upgrade_can_add_an_hpa_and_fix_its_statefulset() {
     for version in [Helm::V3, Helm::V4] {
-        let (ns, chart, db) = (enforced(), Scratch::new().unwrap(), statefulset("db"));
-        chart.write("Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n").unwrap();
-        std::fs::create_dir(chart.path().join("templates")).unwrap();
-        let release = |objects: &[Value]| {
-            let documents: Vec<_> = objects.iter().map(|object| format!("{object:#}\n")).collect();
-            chart.write("templates/all.yaml", documents.join("---\n")).unwrap();
-            let helm = bed().cluster.helm(version, ["upgrade", "--install", "-n", &ns.name, "shop"]).unwrap();
-            helm.args([chart.path()]).run()
-        };
+        let (ns, db) = (enforced(), statefulset("db"));
+        let release = |objects: &[Value]| ns.helm(version, "upgrade --install shop CHART", objects);
         release(&[db.with_bare_container()]).assert_clean();
         release(&[db.container("logs", full_requests()), hpa("db", &db)]).assert_warned("missing-request", &["logs"]);
         release(&[db.with_bare_container(), hpa("db", &db)]).assert_denied("missing-request", &["logs", "cpu"]);

@@ -32,7 +32,7 @@ spec:
       hostNetwork: true
       {{- end }}
       dnsPolicy: {{ .Values.dnsPolicy | default (ternary "ClusterFirstWithHostNet" "ClusterFirst" .Values.hostNetwork) }}
-      {{- /* The delay, then up to 11 s to drain. */}}
+      {{- /* The delay, then up to 12 s to drain. */}}
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 25 }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}

@@ -63,5 +63,5 @@ impl Admission {
 }
 
 fn is_of(finding: &str, rule: &str) -> bool {
-    finding.starts_with(&format!("[{rule}] "))
+    crate::rule_of(finding) == Some(rule)
 }

@@ -103,5 +103,5 @@ impl Verdict {
 }
 
 fn warns(outcome: &Outcome, rule: &str) -> bool {
-    outcome.warnings.iter().any(|warning| warning.starts_with(&format!("[{rule}] ")))
+    outcome.warnings.iter().any(|warning| testbed::rule_of(warning) == Some(rule))
 }

@@ -71,7 +71,6 @@ impl MetricsApi {
         let shared = Arc::new(Shared { client: cluster.client(), settings: Mutex::default() });
         let routes = Router::new()
             .route(ROOT, get(discovery))
-            .route(&format!("{ROOT}/nodes"), get(nodes))
             .route(&format!("{ROOT}/pods"), get(pods))
             .route(&format!("{ROOT}/namespaces/{{namespace}}/pods"), get(pods))
             .with_state(shared.clone());
@@ -110,18 +109,8 @@ impl MetricsApi {
 }
 
 async fn discovery() -> Json<Value> {
-    let resource = |name, kind, namespaced| json!({"name": name, "singularName": "", "kind": kind, "namespaced": namespaced, "verbs": ["get", "list"]});
-    Json(json!({
-        "apiVersion": "v1", "kind": "APIResourceList", "groupVersion": API_VERSION,
-        "resources": [resource("nodes", "NodeMetrics", false), resource("pods", "PodMetrics", true)],
-    }))
-}
-
-async fn nodes(State(shared): State<Arc<Shared>>) -> Json<Value> {
-    let node = json!({
-        "metadata": {"name": "testbed"}, "timestamp": jiff::Timestamp::now(), "window": "15s", "usage": Usage::default(),
-    });
-    list("NodeMetricsList", (!shared.settings().silent).then_some(node))
+    let pods = json!({"name": "pods", "singularName": "", "kind": "PodMetrics", "namespaced": true, "verbs": ["list"]});
+    Json(json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": API_VERSION, "resources": [pods]}))
 }
 
 async fn pods(
@@ -148,9 +137,6 @@ async fn pods(
             "containers": running_containers(pod).map(|c| json!({"name": c.name, "usage": usage})).collect::<Value>(),
         })
     });
-    Ok(list("PodMetricsList", items))
-}
-
-fn list(kind: &str, items: impl IntoIterator<Item = Value>) -> Json<Value> {
-    Json(json!({"apiVersion": API_VERSION, "kind": kind, "metadata": {}, "items": Value::from_iter(items)}))
+    let items = Value::from_iter(items);
+    Ok(Json(json!({"apiVersion": API_VERSION, "kind": "PodMetricsList", "metadata": {}, "items": items})))
 }

@@ -81,18 +81,7 @@ fn crowd(keys: usize, value: &str) -> Value {
 }
 
 fn store_objects(cluster: &Cluster, ns: &Api) -> Vec<Value> {
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "rollouts.argoproj.io"},
-        "spec": {
-            "group": "argoproj.io", "scope": "Namespaced", "names": {"kind": "Rollout", "plural": "rollouts"},
-            "versions": [{
-                "name": "v1alpha1", "served": true, "storage": true,
-                "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
-            }],
-        },
-    });
-    cluster.api().create(&crd).assert_admitted();
+    testbed::Crd::ROLLOUT.install(cluster).unwrap();
     eventually("Rollouts to be served", || ns.dry_run().create(&rollout()).success);
 
     let web = deployment("web");

@@ -37,7 +37,7 @@ fn a_flood_of_denials_makes_a_bounded_number_of_calls_at_once_and_few_writes() {
 
     // On a busy machine some run out of time, and say so.
     let (denied, admitted): (Vec<_>, Vec<_>) = answers.iter().partition(|answer| answer["allowed"] == false);
-    assert!(denied.iter().all(|answer| answer["status"]["message"].to_string().contains("[duplicate-hpa] ")));
+    assert!(denied.iter().all(|answer| answer["status"]["message"].to_string().contains("[duplicate-hpa] HPA extra-")));
     for answer in admitted {
         assert!(answer["warnings"].to_string().contains("[check-incomplete] "), "{answer}");
     }

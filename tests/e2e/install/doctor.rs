@@ -60,7 +60,7 @@ fn it_proves_a_healthy_install() {
     assert_says(&healthy, 0, "warn", "namespaces", &format!("to no effect: {}", release.namespace), "never judged");
     assert!(healthy.stdout.ends_with("hpa-guard works.\n"));
 
-    let rules = Invocation::new(env!("CARGO_BIN_EXE_hpa-guard")).args(["rules"]).run().stdout;
+    let rules = Invocation::new(BINARY).args(["rules"]).run().stdout;
     let all_off: Vec<_> = rules.lines().map(|line| format!("{}=off", line.split(' ').next().unwrap())).collect();
     release
         .kubectl(&format!("annotate namespace {shop} {typo} hpa-guard.io/rules={}", all_off.join(",")))
@@ -169,7 +169,7 @@ fn it_exits_with_2_when_it_cannot_run() {
         (&garbled, &[], "the kubeconfig is not valid at line"),
         (&scratch.path().join("absent"), &[], "absent"),
     ] {
-        let doctor = Invocation::new(env!("CARGO_BIN_EXE_hpa-guard")).env("KUBECONFIG", kubeconfig);
+        let doctor = Invocation::new(BINARY).env("KUBECONFIG", kubeconfig);
         let outcome = doctor.args(["doctor"]).args(args).run();
         assert!(outcome.code == Some(2) && outcome.stderr.contains(cause), "{outcome}");
         assert!(!outcome.stderr.contains("hunter2"), "{outcome}");

@@ -26,8 +26,14 @@ fn its_own_rights_suffice_for_every_rule() {
     // Every rule that denies, but replicas-overwrite, whose example needs the HPA to act first.
     assert!(denied >= 7, "only {denied} findings were denied");
 
-    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/hpa-guard-audit", release.namespace);
-    eventually("an audit", || release.api().get_path(&lease).success);
+    // The round that finds this has been through all the namespaces above.
+    let ((last, api), paused) = (release.opted_in("warn"), deployment("web").set("/spec/replicas", 0));
+    api.create(&paused).assert_admitted();
+    api.create(&hpa("web", &paused)).assert_admitted();
+    let is_it = |line: &Value| line["message"] == "audit finding" && line["namespace"] == *last;
+    let logged = || release.log().lines().filter_map(|line| serde_json::from_str(line).ok()).find(is_it);
+    let line = testbed::wait_for("an audit", || Ok(logged())).unwrap();
+    assert_eq!([&line["level"], &line["rule"], &line["rule_level"]], ["INFO", "scaling-paused", "warn"]);
     let log = release.log();
     let refused: Vec<_> = log.lines().filter(|line| line.to_lowercase().contains("forbidden")).collect();
     assert!(refused.is_empty(), "{refused:#?}");

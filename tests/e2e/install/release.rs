@@ -15,7 +15,6 @@ use crate::support::*;
 pub const NAME: &str = "hpa-guard";
 pub const SECRET: &str = "hpa-guard-tls";
 pub const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/hpa-guard";
-const BINARY: &str = env!("CARGO_BIN_EXE_hpa-guard");
 
 struct Site {
     node: Node,

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use testbed::{Api, Cluster, Invocation, Outcome};
 
-use super::{Edit, eventually};
-
-pub const BINARY: &str = env!("CARGO_BIN_EXE_hpa-guard");
+use super::{BINARY, Edit, eventually};
 
 /// The words of `line` are its arguments.
 pub fn hpa_guard(kubeconfig: &Path, line: &str) -> Outcome {

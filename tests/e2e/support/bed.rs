@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use serde_json::{Value, json};
-use testbed::{Api, Cluster, ClusterOptions, Guard, GuardOptions, Injector, MetricsApi, Node, Outcome, SCOPE_LABEL};
+use testbed::{
+    Api, Cluster, ClusterOptions, Guard, GuardOptions, Helm, Injector, MetricsApi, Node, Outcome, SCOPE_LABEL, Scratch,
+};
 
 use super::{Edit, bare, eventually};
 
+pub const BINARY: &str = env!("CARGO_BIN_EXE_hpa-guard");
 pub const MODE: &str = "hpa-guard.io/mode";
 
 /// A cluster with its controllers, a node, a metrics API and both injectors.
@@ -64,7 +67,7 @@ pub fn private_cluster() -> Arc<Cluster> {
 }
 
 pub fn guard_options() -> GuardOptions {
-    GuardOptions::new(env!("CARGO_BIN_EXE_hpa-guard"))
+    GuardOptions::new(BINARY)
 }
 
 /// A name that no other test has, and that tells which test made it.
@@ -161,6 +164,18 @@ impl Namespace<'_> {
     pub fn kubectl_with(&self, line: &str, object: &Value) -> Outcome {
         let kubectl = self.bed.cluster.kubectl(["-n", &self.name]).args(line.split(' ')).args(["-f", "-"]);
         kubectl.stdin(object.to_string()).run()
+    }
+
+    /// Runs Helm on a chart of these objects. The words of `line` are its arguments, with `CHART` for the chart.
+    pub fn helm(&self, version: Helm, line: &str, objects: &[Value]) -> Outcome {
+        let chart = Scratch::new().unwrap();
+        std::fs::create_dir(chart.path().join("templates")).unwrap();
+        chart.write("Chart.yaml", "apiVersion: v2\nname: shop\nversion: 1.0.0\n").unwrap();
+        for (n, object) in objects.iter().enumerate() {
+            chart.write(&format!("templates/{n}.yaml"), format!("{object:#}")).unwrap();
+        }
+        let words = line.split(' ').map(|word| if word == "CHART" { chart.path().to_str().unwrap() } else { word });
+        self.bed.cluster.helm(version, ["-n", &self.name]).unwrap().args(words).run()
     }
 
     /// The stored `spec.replicas`.

@@ -47,6 +47,17 @@ pub fn hpa(name: &str, target: &Value) -> Value {
     })
 }
 
+/// From 2 to 5, going up at once and never down, so the real controller leaves the count where a test put it.
+pub fn scaler(workload: &Value) -> Value {
+    let up = json!({"policies": [{"type": "Pods", "value": 100, "periodSeconds": 1}]});
+    let behavior = json!({"scaleUp": up, "scaleDown": {"selectPolicy": "Disabled"}});
+    hpa("scaler", workload).set("/spec/minReplicas", 2).set("/spec/behavior", behavior)
+}
+
+pub fn with_replicas(workload: &Value, replicas: u64) -> Value {
+    workload.set("/spec/replicas", replicas)
+}
+
 pub fn reference(object: &Value) -> Value {
     json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "name": object["metadata"]["name"]})
 }
