@@ -51,7 +51,7 @@ fuzz: ## Run each fuzz target for 5 minutes (needs cargo-fuzz)
 	cp Cargo.lock fuzz/
 	for target in $$(ls fuzz/seeds); do \
 	  mkdir -p fuzz/corpus/$$target && \
-	  $(CARGO) fuzz run --sanitizer none $$target fuzz/corpus/$$target fuzz/seeds/$$target \
+	  $(CARGO) fuzz run --sanitizer none --codegen-units 16 $$target fuzz/corpus/$$target fuzz/seeds/$$target \
 	    -- -max_total_time=$(FUZZ_SECONDS) -timeout=20 || exit; \
 	done
 

@@ -117,3 +117,15 @@ fn in_a_crowd_each_workload_is_named_and_leaving_part_of_it_is_never_denied() {
     let verdict = world.judge(&write(&world, &member(59).replace("labels: {app: web}", "labels: {}")), Kinds::NONE);
     assert!(verdict.findings.len() == 59 && !verdict.is_denial());
 }
+
+#[test]
+fn many_hpas_on_one_target_are_all_named_and_do_not_multiply_its_other_findings() {
+    let hpas: String = (10..50).map(|n| hpa(&format!("h{n}"), "")).collect();
+    let world = World::new(&(deployment("", &format!("containers: [{MEMORY_ONLY}]")) + &hpas));
+    let found = brief(&world.findings());
+    assert_eq!(found.iter().filter(|line| *line == "deny missing-request app").count(), 8);
+
+    let told = world.judge(&write(&world, &hpa("last", "")), Kinds::NONE).findings;
+    assert_eq!(brief(&told), ["deny duplicate-hpa"; 8]);
+    assert!(told[0].finding.problem().starts_with("HPA h10 and HPA last both target Deployment web"));
+}

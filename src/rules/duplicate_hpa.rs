@@ -28,8 +28,8 @@ pub const RULE: Rule = Rule {
 fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let mut faults = Vec::new();
     // Pairing each with the first few names them all, and keeps the count linear.
-    for (index, first) in snapshot.hpas.iter().enumerate().take(8) {
-        for second in snapshot.hpas.iter().skip(index + 1) {
+    for (index, first) in snapshot.hpas.iter().enumerate() {
+        for second in snapshot.view.resolvable(&snapshot.claimants).skip(index + 1) {
             let problem = format!(
                 "{} and {} both target {}, and the controller stops both",
                 describe(first),

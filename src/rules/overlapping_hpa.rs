@@ -36,12 +36,10 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
 
     let mut faults = Vec::new();
     for (wide, narrow) in captured.map(|other| (own, other)).chain(others.map(|other| (other, own))) {
-        let hpas = |workload: &Workload| {
-            let hpas = view.referrers::<Hpa>(&workload.meta.id).into_iter();
-            // More than one is another rule's finding, and all their pairs could be very many.
-            hpas.filter(|hpa| view.environment.resolves(&hpa.target)).take(4)
-        };
-        for (first, second) in hpas(wide).flat_map(|first| hpas(narrow).map(move |second| (first, second))) {
+        let [firsts, seconds] = [wide, narrow].map(|workload| view.referrers::<Hpa>(&workload.meta.id));
+        // More than one is another rule's finding, and all their pairs could be very many.
+        let few = |hpas| view.resolvable(hpas).take(2);
+        for (first, second) in few(&firsts).flat_map(|first| few(&seconds).map(move |second| (first, second))) {
             let problem = format!(
                 "the selector of {} matches the pods of {}, so the controller stops both {} and {}",
                 wide.meta.id, narrow.meta.id, first.meta.id, second.meta.id

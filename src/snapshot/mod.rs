@@ -20,13 +20,16 @@ use crate::model::{
     Container, Hpa, Kind, Labels, Meta, Metric, ObjectRef, PodSpec, PodTemplate, Resource, Role, Vpa, Workload,
 };
 
+/// Findings pair each HPA with each container, route or neighbour. With more HPAs than this, their number is the fault.
+const MOST_HPAS: usize = 8;
+
 pub struct Snapshot<'a> {
     pub view: &'a View<'a>,
     pub target: &'a ObjectRef,
     pub workload: Presence<&'a Workload>,
     /// Every HPA that names the target, by name.
     pub claimants: Vec<&'a Hpa>,
-    /// Those of them that the controller can resolve.
+    /// The first few of them that the controller can resolve.
     pub hpas: Vec<&'a Hpa>,
     /// The update under review, when it is of this workload.
     pub update: Option<&'a Update<'a>>,
@@ -57,7 +60,7 @@ impl<'a> Snapshot<'a> {
             view,
             target,
             workload: view.get(target),
-            hpas: claimants.iter().copied().filter(|hpa| view.environment.resolves(&hpa.target)).collect(),
+            hpas: view.resolvable(&claimants).take(MOST_HPAS).collect(),
             claimants,
             update: update.filter(|update| update.stored.meta.id == *target),
             pods: OnceCell::new(),
@@ -82,9 +85,9 @@ impl<'a> Snapshot<'a> {
         declared.or_else(|| self.pods().current.first().map(|pod| &pod.labels))
     }
 
-    /// Every metric of every HPA that names the target.
+    /// Every metric of the first few HPAs that name the target.
     pub fn metrics(&self) -> impl Iterator<Item = (&'a Hpa, &'a Metric)> {
-        self.claimants.iter().flat_map(|hpa| hpa.metrics.iter().map(move |metric| (*hpa, metric)))
+        self.claimants.iter().take(MOST_HPAS).flat_map(|hpa| hpa.metrics.iter().map(move |metric| (*hpa, metric)))
     }
 
     /// Whether the controller divides by the pod's requests as a whole, and not by its containers'.

@@ -100,6 +100,11 @@ impl<'a> View<'a> {
         self.query(|inventory| inventory.referring_to(id), |object| inventory::references(object).any(|to| *to == *id))
     }
 
+    /// Those of `hpas` whose target the controller can resolve.
+    pub fn resolvable(&self, hpas: &[&'a Hpa]) -> impl Iterator<Item = &'a Hpa> {
+        hpas.iter().copied().filter(|hpa| self.environment.resolves(&hpa.target))
+    }
+
     /// The Services, budgets or workloads whose selector matches these pod labels.
     pub fn selecting<T: Facts>(&self, labels: &Labels) -> Vec<&'a T> {
         let selects = |object: &Object| inventory::selector(object).is_some_and(|selector| selector.matches(labels));
