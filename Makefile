@@ -1,5 +1,7 @@
 CARGO ?= cargo
-BIN := $(or $(CARGO_TARGET_DIR),target)/debug
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+DEBUG := $(TARGET_DIR)/debug
+RELEASE := $(TARGET_DIR)/release
 
 .PHONY: help tools test lint demo playground conformance docs bench bench-check soak fuzz manifests image-test
 
@@ -24,13 +26,13 @@ playground: ## Run that control plane and the guard for your own files, until Ct
 demo playground:
 	@scripts/setup-tools kubernetes-1.34
 	$(CARGO) build --locked --workspace --bins
-	@$(BIN)/testbed $@ --guard $(BIN)/hpa-guard
+	@$(DEBUG)/testbed $@ --guard $(DEBUG)/hpa-guard
 
 conformance: ## Compare the guard with the real HPA controller (COUNT=1100 SEED=1)
 	@scripts/setup-tools kubernetes-1.34 kubernetes-1.30
 	$(CARGO) build --locked --workspace --bins
-	@for version in 1.34 1.30; do HPA_GUARD_KUBERNETES=$$version $(BIN)/testbed conformance \
-		--guard $(BIN)/hpa-guard --count $(or $(COUNT),1100) --seed $(or $(SEED),1) || exit; done
+	@for version in 1.34 1.30; do HPA_GUARD_KUBERNETES=$$version $(DEBUG)/testbed conformance \
+		--guard $(DEBUG)/hpa-guard --count $(or $(COUNT),1100) --seed $(or $(SEED),1) || exit; done
 
 docs: ## Regenerate the rule pages in docs/
 	UPDATE_DOCS=1 $(CARGO) test --locked --lib rule_pages
@@ -40,11 +42,11 @@ soak: ## Churn objects for 10 minutes, and check that memory stays flat (Linux)
 bench soak:
 	@scripts/setup-tools kubernetes-1.34 opa
 	$(CARGO) build --locked --release --workspace --bins
-	@$(BIN)/../release/testbed $@ --guard $(BIN)/../release/hpa-guard
+	@$(RELEASE)/testbed $@ --guard $(RELEASE)/hpa-guard
 
 bench-check: ## Measure how `check` grows from 1,000 workloads to 10,000
 	$(CARGO) build --locked --release --workspace --bins
-	@$(BIN)/../release/testbed $@ --guard $(BIN)/../release/hpa-guard
+	@$(RELEASE)/testbed $@ --guard $(RELEASE)/hpa-guard
 
 FUZZ_SECONDS ?= 300
 fuzz: ## Run each fuzz target for 5 minutes (needs cargo-fuzz)
@@ -62,4 +64,4 @@ manifests: ## Regenerate deploy/hpa-guard.yaml from the chart
 image-test: ## Build the Dockerfile with buildah, and check the image
 	@scripts/setup-tools kubernetes-1.34
 	$(CARGO) build --locked --workspace --bins
-	TESTBED=$(BIN)/testbed scripts/image-test
+	TESTBED=$(DEBUG)/testbed scripts/image-test
