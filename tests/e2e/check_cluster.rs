@@ -89,6 +89,28 @@ fn an_absent_count_keeps_the_live_one_unless_kubectl_last_applied_it() {
 }
 
 #[test]
+fn another_field_manager_gets_its_own_advice_and_ignores_the_last_applied_count() {
+    let (ns, web) = (enforced(), deployment("web"));
+    ns.kubectl_with("apply", &with_replicas(&web, 4)).assert_clean();
+    ns.given([&scaler(&web)]);
+    let flags = ["--field-manager=argocd-controller".to_owned()];
+    let by_argo = |object: Value| check(bed().cluster.kubeconfig(), &ns.name, &flags, &[object]);
+    assert_eq!(predicted(&by_argo(web.clone())), BTreeSet::new());
+    let lowered = by_argo(with_replicas(&web, 2));
+    assert_eq!(predicted(&lowered), BTreeSet::from(["deny replicas-overwrite".to_owned()]));
+    assert!(["from 4 to 2", "ignoreDifferences"].iter().all(|text| lowered.stdout.contains(text)), "{lowered}");
+}
+
+#[test]
+fn a_namespace_in_the_files_sets_the_levels() {
+    let ns = enforced();
+    let relaxed = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": ns.name}});
+    let files = [relaxed.annotation("hpa-guard.io/rules", "no-requests=warn"), bare()];
+    let outcome = check(bed().cluster.kubeconfig(), &ns.name, &[], &files);
+    assert_eq!(predicted(&outcome), BTreeSet::from(["warn no-requests".to_owned()]));
+}
+
+#[test]
 fn an_exemption_outlives_an_apply_only_if_it_was_set_by_hand() {
     let (ns, web) = (enforced(), deployment("web"));
     let exempt = web.annotation(IGNORE, "no-requests");

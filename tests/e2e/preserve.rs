@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use testbed::{Cluster, Fault, FaultProxy, GuardOptions, Outcome, Usage};
+use testbed::{Cluster, Fault, FaultProxy, GuardOptions, Invocation, Outcome, Usage};
 
 use crate::support::*;
 
@@ -194,4 +194,14 @@ fn it_fails_open() {
         bed.guard.webhook().send(http::Method::POST, "/mutate", "application/json", unreadable.to_string().into());
     let answer = testbed::block_on(request).json();
     assert!(answer["response"]["allowed"] == true && answer["response"]["patch"].is_null(), "{answer}");
+}
+
+#[test]
+fn check_predicts_that_the_count_is_kept() {
+    let (bed, web) = (preserving(), deployment("web").without_pods());
+    let ns = at_rest(bed, &web);
+    let check = Invocation::new(BINARY).env("KUBECONFIG", bed.cluster.kubeconfig());
+    let outcome =
+        check.args(["check", "--cluster", "-n", &ns.name, "-"]).stdin(with_replicas(&web, 2).to_string()).run();
+    assert!(outcome.success && outcome.stdout.contains("Deployment web will keep its live replica count"), "{outcome}");
 }
