@@ -66,7 +66,7 @@ fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
 
 /// Keeps the ids that are there. Only known ones, since people paste this into a shell.
 fn exempt_command(hpa: &Meta) -> String {
-    let known = hpa.ignored().filter(|id| RuleId::ALL.iter().any(|rule| rule.as_str() == *id));
+    let known = hpa.ignored().filter(|id| id.parse::<RuleId>().is_ok());
     let ids = Vec::from_iter(known.chain([RULE.id])).join(",");
     let overwrite = if hpa.exemption.is_some() { " --overwrite" } else { "" };
     format!("kubectl annotate hpa {} {}={ids} -n {}{overwrite}", hpa.id.name, keys::IGNORE, hpa.namespace)
