@@ -30,14 +30,18 @@ fn it_is_not_ready_until_it_has_read_the_cluster() {
 
 #[test]
 fn missing_crds_are_normal() {
-    let bed = Bed::own_guard(&[]);
+    // The guard watches every namespace, so on a shared cluster another test's objects could make it warn.
+    let cluster = private_cluster();
+    let _metrics = testbed::MetricsApi::start(&cluster).unwrap();
+    let bed = Bed::start(&cluster, guard_options()).unwrap();
     let crds = bed.cluster.api().get_path("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").json();
-    assert_eq!(crds["items"], json!([]), "the shared cluster must have no CRD");
+    assert_eq!(crds["items"], json!([]), "the cluster must have no CRD");
 
     let (ns, web) = (bed.namespace(Some("enforce")), deployment("web"));
     ns.create(&web).assert_clean();
     ns.create(&hpa("web", &web)).assert_clean();
     let log = bed.guard.process.log();
     let optional = ["rollouts", "httproutes", "verticalpodautoscalers", "backendconfigs", "kong", "opentelemetry"];
-    assert!(!log.contains("ERROR") && !optional.iter().any(|resource| log.contains(resource)), "{log}");
+    assert!(!log.contains("WARN") && !log.contains("ERROR"), "{log}");
+    assert!(!optional.iter().any(|resource| log.contains(resource)), "{log}");
 }
