@@ -178,7 +178,7 @@ metadata:
     app.kubernetes.io/name: hpa-guard
     app.kubernetes.io/version: 0.2.0
 rules:
-  # Turns on an HPA's target, Helm releases under way, and the choice of the replica that audits.
+  # Turns on an HPA's target, the plans and records of Helm releases, and the choice of the replica that audits.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]
@@ -505,14 +505,14 @@ webhooks:
         - key: hpa-guard.io/mode
           operator: NotIn
           values: ["off"]
-    # An update matches by its old labels too, which is how the guard learns that a release has ended.
+    # An update matches by its old labels too, which is how the guard learns that a revision has ended.
     objectSelector:
       matchLabels:
         owner: helm
       matchExpressions:
         - key: status
           operator: In
-          values: [pending-install, pending-upgrade, pending-rollback]
+          values: [pending-install, pending-upgrade, pending-rollback, uninstalling]
     rules:
       - operations: [CREATE, UPDATE]
         apiGroups: [""]

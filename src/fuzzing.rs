@@ -36,7 +36,7 @@ pub fn review(bytes: &[u8]) {
         return;
     };
     if let Request::Release(release) = &review.request {
-        release.secret.manifests().ok();
+        release.secret.open().map(|it| it.outlines()).ok();
     }
     if let Request::Write(WriteRequest {
         change: Ok(change), ..

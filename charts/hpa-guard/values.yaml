@@ -39,8 +39,11 @@ policy:
 
 helmReleases:
   # Adds a webhook that judges a Helm release whole, before anything is applied. It is sent Helm's release Secrets,
-  # which hold values and rendered Secrets. It always fails open.
+  # which hold values and rendered Secrets. It always fails open. Without it, Helm's writes only warn.
   enabled: true
+  # Namespaces, such as flux-system, that hold the Secrets of releases for other namespaces. Those releases are
+  # judged for each opted-in namespace that they write to, so their writers see findings about all of these.
+  storageNamespaces: []
 
 injectors:
   # Where the ConfigMap linkerd-config is.

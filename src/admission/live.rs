@@ -5,22 +5,17 @@
 //! 3. **judge** the write on that evidence.
 //! 4. **settle**: keep the Lease until the admitted write is stored, or give it up.
 
-use std::time::Duration;
-
 use futures::future::join_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use super::Guard;
-use super::going_back::mark_ways_back;
 use super::racing::{Rival, overlapping_rivals, pending_write, rivals};
 use super::release::Plan;
+use super::rollback::detect_rollbacks;
+use super::{Guard, Reply};
 use crate::cluster::{ApiError, Attempt, Held, Pending, Reader, Side, TargetLease};
 use crate::metrics::{Incomplete, LeaseOutcome};
 use crate::model::{Hpa, Kind, ObjectRef};
-use crate::policy::{Change, Verdict};
-
-/// Reads that take longer than this are a sign of an API server under strain.
-const SLOW: Duration = Duration::from_secs(1);
+use crate::policy::{Change, Mode, Verdict};
 
 pub(super) struct LiveReview<'a> {
     pub guard: &'a Guard,
@@ -32,13 +27,37 @@ pub(super) struct LiveReview<'a> {
 }
 
 impl LiveReview<'_> {
-    pub async fn lock_and_read(&self) -> Option<Held> {
+    /// `None` when the namespace has not opted in.
+    pub async fn answer(mut self) -> Option<Reply> {
+        let (guard, reader) = (self.guard, self.reader);
+        if guard.confirmed_mode(reader).await == Mode::Off {
+            return guard.reply_to_failed_reads(reader);
+        }
+        let ((), lease) = tokio::join!(self.read_namespace(), Box::pin(self.lock_and_read()));
+        if guard.mode(reader) == Mode::Off {
+            return None;
+        }
+        let verdict = self.verdict().await;
+        self.settle(lease, &verdict);
+        let target = self.change.object.get::<Hpa>().map(|hpa| &hpa.target);
+        let cause = guard.note_failed_reads(reader, target);
+        Some(guard.conclude(&self.change, &verdict, cause.as_deref()))
+    }
+
+    /// Where a large namespace enforces already, its labels are read only to confirm a denial.
+    async fn read_namespace(&self) {
+        if self.reader.lists(Kind::Deployment) || self.guard.mode(self.reader) != Mode::Enforce {
+            self.reader.namespace().await;
+        }
+    }
+
+    async fn lock_and_read(&self) -> Option<Held> {
         let pending = self
             .reader
             .look(|view| pending_write(&self.guard.policy, &self.change, self.attempt, view));
         let Some(pending) = pending else {
             // The Leases name the HPAs that a list would have found.
-            if self.reader.is_large() && !self.change.is_neutral() {
+            if !self.reader.lists(Kind::Hpa) && !self.change.is_neutral() {
                 self.wait_for(
                     self.reader.look(|view| rivals(&self.change, view, false)),
                     None,
@@ -89,30 +108,10 @@ impl LiveReview<'_> {
         held
     }
 
-    /// Once the reads have proved slow, the denials that the list of HPAs confirms by itself. An API
-    /// server under strain passes a review on late, and may time out before our own deadline.
-    pub async fn early_denial(&self) -> Option<Verdict> {
-        let is_hpa = self.change.object.get::<Hpa>().is_some();
-        // Any other write must not list before it holds its Lease.
-        if !is_hpa || self.reader.is_large() || !self.judge().is_denial() {
-            return None;
-        }
-        tokio::join!(
-            self.reader.namespace(),
-            self.reader.list_autoscalers(),
-            sleep(SLOW)
-        );
-        let mut verdict = self.judge();
-        verdict
-            .findings
-            .retain(|judged| judged.finding.depends_on().is_subset(Kind::Hpa.into()));
-        verdict.is_denial().then_some(verdict)
-    }
-
-    pub async fn verdict(&mut self) -> Verdict {
+    async fn verdict(&mut self) -> Verdict {
         let verdict = self.judge();
-        mark_ways_back(self.reader, vec![&mut self.change], &verdict).await;
-        if self.change.goes_back {
+        detect_rollbacks(self.reader, vec![&mut self.change], &verdict).await;
+        if self.change.is_rollback {
             self.judge()
         } else {
             verdict
@@ -120,7 +119,7 @@ impl LiveReview<'_> {
     }
 
     /// Dropping the Lease gives it up.
-    pub fn settle(&self, held: Option<Held>, verdict: &Verdict) {
+    fn settle(&self, held: Option<Held>, verdict: &Verdict) {
         // The API server will refuse to create an object that exists.
         let already_exists = self.change.stored.is_none()
             && self
@@ -172,7 +171,7 @@ impl LiveReview<'_> {
     async fn read_recent(&self, holder: Option<ObjectRef>) {
         if let Some(id) = holder
             && id.kind.is_autoscaler()
-            && self.reader.is_large()
+            && !self.reader.lists(id.kind)
         {
             self.reader.get_again(&id).await;
         }

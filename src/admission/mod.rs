@@ -1,12 +1,11 @@
 //! Decides what the API server is told about a write. There is no HTTP here.
 //!
 //! ```text
-//! Request::Write   --validate--> Reply    write.rs: from the index, or else by the steps in live.rs
+//! Request::Write   --validate--> Reply    route.rs chooses how, and write.rs answers
 //! Request::Write   --preserve--> Reply    preserve.rs: keeps the live replica count
-//! Request::Release --validate--> Reply    release/: a Helm release, laid over the namespace by overlay.rs
+//! Request::Release --validate--> Reply    release/: a Helm release, laid over the namespace by overlay/
 //! ```
 
-mod going_back;
 mod live;
 mod overlay;
 mod preserve;
@@ -14,19 +13,21 @@ mod racing;
 mod record;
 mod release;
 mod reply;
+mod rollback;
+mod route;
 mod turns;
 mod write;
 
 use std::sync::Arc;
 
-pub use overlay::{EndState, Overlay};
+pub use overlay::{Apply, EndState, HelmApply, Overlay};
 pub use release::ReleaseRequest;
 pub use reply::Reply;
 use tokio::time::Instant;
 pub use turns::Turns;
 
-use crate::cluster::{Api, Attempt, Events, Index, ReleaseLeases, TargetLeases};
-use crate::metrics::{Answer, Basis, Label, Metrics};
+use crate::cluster::{Api, Attempt, Events, Index, PlanLeases, RevisionLeases, TargetLeases};
+use crate::metrics::{Answer, AnsweredFrom, Label, Metrics};
 use crate::model::{DecodeError, Kind, Name};
 use crate::policy::{Change, Policy};
 
@@ -36,7 +37,8 @@ pub struct Guard {
     pub api: Api,
     pub index: Arc<Index>,
     pub leases: TargetLeases,
-    pub releases: ReleaseLeases,
+    pub plans: PlanLeases,
+    pub revisions: RevisionLeases,
     pub turns: Turns,
     pub events: Events,
     pub metrics: Arc<Metrics>,
@@ -60,15 +62,15 @@ impl Guard {
                 write.kind.info().name,
                 self.answer_write(write, deadline).await,
             ),
-            Request::Release(release) if !self.policy.excludes(&release.namespace) => {
+            Request::Release(release) => {
                 // Boxed, so that the hot path does not carry the space for it.
                 let reply = Box::pin(self.answer_release(release, deadline)).await;
                 (
                     Metrics::RELEASE_KIND,
-                    reply.map(|reply| (reply, Basis::Live)),
+                    reply.map(|reply| (reply, AnsweredFrom::Live)),
                 )
             }
-            Request::Release(_) | Request::Other => ("other", None),
+            Request::Other => ("other", None),
         };
         let answer = outcome
             .as_ref()
@@ -77,12 +79,12 @@ impl Guard {
             .reviews
             .with_label_values(&[kind, answer.as_str()])
             .inc();
-        let Some((reply, basis)) = outcome else {
+        let Some((reply, source)) = outcome else {
             return Reply::default();
         };
         self.metrics
             .review_seconds
-            .with_label_values(&[basis.as_str()])
+            .with_label_values(&[source.as_str()])
             .observe(started.elapsed().as_secs_f64());
         reply
     }

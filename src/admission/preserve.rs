@@ -35,7 +35,7 @@ impl Guard {
         let ((), (), plan) = tokio::join!(
             reader.namespace(),
             reader.hpas_of(&workload.id),
-            self.plan_of(change, deadline)
+            self.read_plan(change, deadline)
         );
         if let Some(incomplete) = self.reply_to_failed_reads(&reader) {
             return Some(incomplete);

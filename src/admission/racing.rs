@@ -31,7 +31,7 @@ pub(super) fn pending_write(
     }
     let stored = change.stored.as_ref();
     let (target, replaces) = match &change.object {
-        Object::Hpa(hpa) if asks_anew(hpa, stored.and_then(Object::get)) => {
+        Object::Hpa(hpa) if changes_target_or_metrics(hpa, stored.and_then(Object::get)) => {
             (&hpa.target, hpa.replaces.to_vec())
         }
         Object::Workload(workload)
@@ -50,7 +50,7 @@ pub(super) fn pending_write(
 }
 
 /// Whether the HPA asks something of a target that it did not ask before.
-fn asks_anew(hpa: &Hpa, stored: Option<&Hpa>) -> bool {
+fn changes_target_or_metrics(hpa: &Hpa, stored: Option<&Hpa>) -> bool {
     !hpa.is_paused()
         && stored.is_none_or(|stored| {
             stored.is_paused() || !stored.aims_like(hpa) || stored.metrics != hpa.metrics
@@ -86,15 +86,15 @@ pub(super) fn rivals(change: &Change, view: &View, holds_lease: bool) -> Vec<Riv
         Object::Hpa(hpa) if !holds_lease => (Side::Hpa, &hpa.target, Vec::new()),
         Object::Hpa(hpa) => {
             let target = view.get::<Workload>(&hpa.target).found();
-            let lender = target.and_then(|target| target.template_from.as_deref());
-            (Side::Workload, &hpa.target, Vec::from_iter(lender))
+            let referenced = target.and_then(|target| target.workload_ref.as_deref());
+            (Side::Workload, &hpa.target, Vec::from_iter(referenced))
         }
         Object::Workload(workload) => {
-            let borrowers = view.referrers::<Workload>(&workload.meta.id).into_iter();
+            let rollouts = view.referrers::<Workload>(&workload.meta.id).into_iter();
             (
                 Side::Hpa,
                 &workload.meta.id,
-                borrowers.map(|borrower| &borrower.meta.id).collect(),
+                rollouts.map(|rollout| &rollout.meta.id).collect(),
             )
         }
         _ => return Vec::new(),

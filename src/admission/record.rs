@@ -4,7 +4,7 @@ use super::{Guard, Reply};
 use crate::cluster::{Notice, Reader};
 use crate::metrics::{Incomplete, Label, Outcome};
 use crate::model::{Meta, ObjectRef};
-use crate::policy::{Mode, Verdict};
+use crate::policy::{Mode, Softened, Verdict};
 use crate::snapshot::Writer;
 use crate::text::printable;
 
@@ -111,7 +111,9 @@ impl Guard {
                 );
             }
             // An Event is for a denial, and for what the writer is not shown or cannot read.
-            let unseen = verdict.mode == Mode::Audit || written.owner.is_some();
+            let unseen = verdict.mode == Mode::Audit
+                || written.owner.is_some()
+                || judged.softened == Some(Softened::UnseenRelease);
             if !dry_run
                 && (verdict.denies(judged) || (judged.is_new && unseen))
                 && !announced.contains(&rule)

@@ -56,6 +56,13 @@ impl Reply {
         }
     }
 
+    /// Adds the answer for another part of the same review.
+    pub(super) fn append(&mut self, other: Reply) {
+        let denials = Vec::from_iter(self.denial.take().into_iter().chain(other.denial));
+        self.denial = (!denials.is_empty()).then(|| denials.join("\n"));
+        self.warnings.extend(other.warnings);
+    }
+
     pub(super) fn answer(&self) -> Answer {
         if self.denial.is_some() {
             Answer::Denied

@@ -21,8 +21,15 @@ const ADVISORY_TURNS: usize = 12;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Lane {
     pub namespace: Name,
-    /// The index foretells a denial. Such a write must not time out behind healthy ones.
-    pub is_suspect: bool,
+    pub priority: Priority,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Priority {
+    Normal,
+    /// A write that is likely to be denied waits in a separate lane, so a flood of valid writes
+    /// cannot delay it. So does a Helm release.
+    High,
 }
 
 pub struct Turns {
@@ -51,9 +58,7 @@ impl Default for Turns {
 impl Turns {
     /// `None` at the deadline. The review then goes on, and its reads fail at once.
     pub async fn take(&self, lane: Lane, mode: Mode, deadline: Instant) -> Option<Turn<'_>> {
-        let lane: Arc<Semaphore> = self
-            .lanes
-            .get_or(lane, || Semaphore::new(TURNS_OF_ONE_LANE));
+        let lane = self.lane(lane);
         let queue = async {
             Some(Turn {
                 _lane: lane.acquire_owned().await.ok()?,
@@ -67,6 +72,16 @@ impl Turns {
         };
         timeout_at(deadline, queue).await.ok().flatten()
     }
+
+    /// Whether a review of an `enforce` namespace would have to wait.
+    pub fn is_full(&self, lane: &Lane) -> bool {
+        self.common.available_permits() == 0 || self.lane(lane.clone()).available_permits() == 0
+    }
+
+    fn lane(&self, lane: Lane) -> Arc<Semaphore> {
+        self.lanes
+            .get_or(lane, || Semaphore::new(TURNS_OF_ONE_LANE))
+    }
 }
 
 #[cfg(test)]
@@ -77,12 +92,12 @@ mod tests {
     async fn take_all<'a>(
         turns: &'a Turns,
         namespace: &str,
-        is_suspect: bool,
+        priority: Priority,
         mode: Mode,
     ) -> Vec<Turn<'a>> {
         let lane = Lane {
             namespace: namespace.into(),
-            is_suspect,
+            priority,
         };
         let mut taken = Vec::new();
         while let Some(turn) = turns.take(lane.clone(), mode, Instant::now()).await {
@@ -92,16 +107,20 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_busy_namespace_leaves_turns_for_others_and_for_its_own_suspects() {
+    async fn a_busy_namespace_leaves_turns_for_others_and_for_its_own_likely_denials() {
         let turns = Turns::default();
-        let busy = take_all(&turns, "busy", false, Mode::Enforce).await;
+        let busy = take_all(&turns, "busy", Priority::Normal, Mode::Enforce).await;
         assert_eq!(busy.len(), 16);
         assert_eq!(
-            take_all(&turns, "quiet", false, Mode::Enforce).await.len(),
+            take_all(&turns, "quiet", Priority::Normal, Mode::Enforce)
+                .await
+                .len(),
             16
         );
         assert_eq!(
-            take_all(&turns, "busy", true, Mode::Enforce).await.len(),
+            take_all(&turns, "busy", Priority::High, Mode::Enforce)
+                .await
+                .len(),
             16
         );
     }
@@ -109,11 +128,11 @@ mod tests {
     #[tokio::test]
     async fn namespaces_that_only_warn_cannot_take_every_turn() {
         let turns = Turns::default();
-        let first = take_all(&turns, "first", false, Mode::Warn).await;
-        let second = take_all(&turns, "second", false, Mode::Audit).await;
+        let first = take_all(&turns, "first", Priority::Normal, Mode::Warn).await;
+        let second = take_all(&turns, "second", Priority::Normal, Mode::Audit).await;
         assert_eq!((first.len(), second.len()), (12, 0));
         assert_eq!(
-            take_all(&turns, "production", false, Mode::Enforce)
+            take_all(&turns, "production", Priority::Normal, Mode::Enforce)
                 .await
                 .len(),
             16

@@ -1,22 +1,16 @@
-//! Judges one write. If it changes nothing that a rule reads, the index answers. Any other waits
-//! for its turn to be judged on live evidence.
+//! Answers one write, by the route that `route.rs` chooses for it.
 
-use std::pin::pin;
-use std::task::Poll;
-
-use futures::future::join;
-use futures::poll;
 use tokio::time::Instant;
 
 use super::live::LiveReview;
 use super::release::Plan;
+use super::route::WriteRoute;
 use super::turns::{Lane, Turn};
 use super::{Guard, Reply, WriteRequest};
-use crate::cluster::{Attempt, Reader};
-use crate::metrics::{Basis, Incomplete};
-use crate::model::{Hpa, Kinds, Name, Object, ObjectRef};
-use crate::policy::{Change, Changes, Mode, Verdict};
-use crate::rules::{self, Finding};
+use crate::cluster::Reader;
+use crate::metrics::{AnsweredFrom, Incomplete};
+use crate::model::{Kinds, Name, Purpose};
+use crate::policy::{Change, Changes, Mode, Softened, Verdict};
 use crate::snapshot::View;
 
 impl Guard {
@@ -25,84 +19,37 @@ impl Guard {
         &self,
         request: &WriteRequest,
         deadline: Instant,
-    ) -> Option<(Reply, Basis)> {
-        // The hot path. A neutral change introduces nothing, so nothing can be denied.
-        if let Ok(change) = &request.change
-            && change.is_neutral()
-            && let Some(verdict) = self.verdict_from_index(change, None)
-            && !needs_pods(&verdict)
-            && (verdict.is_empty() || !self.policy.is_by_helm(change))
-        {
-            return Some((self.conclude(change, &verdict, None), Basis::Index));
-        }
-        // Pods can come in thousands, and no read would add a denial to an empty verdict.
-        if let Ok(change) = &request.change
-            && request.kind.is_judged_as_pods()
-            && let Some(verdict) = self.verdict_from_index(change, None)
-            && verdict.is_empty()
-        {
-            return Some((self.conclude(change, &verdict, None), Basis::Index));
-        }
-        // Boxed, so that the hot path does not carry the space for it.
-        Some((
-            Box::pin(self.answer_with_reads(request, deadline)).await?,
-            Basis::Live,
-        ))
-    }
-
-    async fn answer_with_reads(&self, request: &WriteRequest, deadline: Instant) -> Option<Reply> {
-        let change = match &request.change {
-            Ok(change) => change,
-            Err(error) => {
-                let cause = format!("cannot read the {}: {error}", request.kind.info().name);
-                return self
-                    .admit_unjudged(&request.namespace, Incomplete::Object, &cause, deadline)
-                    .await;
+    ) -> Option<(Reply, AnsweredFrom)> {
+        let namespace = &request.namespace;
+        // The slow routes are boxed, so that the hot path does not carry the space for them.
+        let reply = match self.choose_route(request, deadline).await {
+            WriteRoute::Index(change, verdict) => {
+                return Some((self.conclude(change, &verdict, None), AnsweredFrom::Index));
+            }
+            WriteRoute::Rollback => Reply::default(),
+            WriteRoute::Unchecked(what, cause) => {
+                Box::pin(self.admit_unchecked(namespace, what, &cause, deadline)).await?
+            }
+            WriteRoute::Live(change, plan, lane) => {
+                let review = async {
+                    let _turn = self.take_turn(lane, deadline).await;
+                    let review = LiveReview {
+                        guard: self,
+                        change: change.clone(),
+                        attempt: &request.attempt,
+                        plan: plan.as_ref(),
+                        reader: &Reader::new(&self.api, &self.index, namespace, deadline),
+                        deadline,
+                    };
+                    review.answer().await
+                };
+                Box::pin(review).await?
             }
         };
-        // Helm sends a large release all at once, which leaves the API server no time for reads.
-        if let Some(plan) = self.recalled_plan(change)
-            && let Some(reply) = self.admit_as_planned(&mut change.clone(), &plan)
-        {
-            return Some(reply);
-        }
-        let plan = match self.plan_of(change, deadline).await {
-            Ok(plan) => plan,
-            // It may be a rollback.
-            Err(error) => {
-                let cause = format!("{error} on reading the record of the Helm release");
-                return self
-                    .admit_unjudged(&request.namespace, Incomplete::Read, &cause, deadline)
-                    .await;
-            }
-        };
-        let mut change = change.clone();
-        if let Some(plan) = &plan {
-            if plan.is_rollback() {
-                return Some(Reply::default());
-            }
-            if let Some(reply) = self.admit_as_planned(&mut change, plan) {
-                return Some(reply);
-            }
-        }
-        self.answer_live(change, &request.attempt, plan.as_ref(), deadline)
-            .await
+        Some((reply, AnsweredFrom::Live))
     }
 
-    /// Tells `change` what the plan says of it. Returns a reply if that needs no read.
-    fn admit_as_planned(&self, change: &mut Change, plan: &Plan) -> Option<Reply> {
-        change.count_purpose = plan.count_purpose(change.object.meta());
-        if !(plan.is_large() || change.is_neutral()) || !plan.foresaw(change) {
-            return None;
-        }
-        let verdict = self.verdict_from_index(change, Some(plan))?;
-        if verdict.is_denial() {
-            return None;
-        }
-        Some(self.conclude(change, &verdict, None))
-    }
-
-    async fn admit_unjudged(
+    async fn admit_unchecked(
         &self,
         namespace: &Name,
         what: Incomplete,
@@ -110,25 +57,49 @@ impl Guard {
         deadline: Instant,
     ) -> Option<Reply> {
         let reader = Reader::new(&self.api, &self.index, namespace, deadline);
-        if self.mode(&reader) == Mode::Off {
-            reader.namespace().await;
-        }
-        match self.mode(&reader) {
+        match self.confirmed_mode(&reader).await {
             Mode::Off => self.reply_to_failed_reads(&reader),
             mode => Some(self.reply_incomplete(what, namespace, cause, mode)),
         }
     }
 
     pub(super) async fn take_turn(&self, lane: Lane, deadline: Instant) -> Option<Turn<'_>> {
-        let namespace = self.index.namespace(&lane.namespace);
-        let mode = namespace.map_or(Mode::Off, |namespace| self.policy.mode(&namespace));
+        let mode = self.indexed_mode(&lane.namespace);
         self.turns.take(lane, mode, deadline).await
     }
 
-    fn mode(&self, reader: &Reader) -> Mode {
+    pub(super) fn indexed_mode(&self, namespace: &str) -> Mode {
+        let namespace = self.index.namespace(namespace);
+        namespace.map_or(Mode::Off, |namespace| self.policy.mode(&namespace))
+    }
+
+    pub(super) fn mode(&self, reader: &Reader) -> Mode {
         reader.look(|view| self.policy.mode(view.namespace))
     }
 
+    /// Reads the namespace before it says `Off`. The API server has called, so it may know of a
+    /// label that the watch has not brought yet.
+    pub(super) async fn confirmed_mode(&self, reader: &Reader<'_>) -> Mode {
+        if self.mode(reader) == Mode::Off {
+            reader.namespace().await;
+        }
+        self.mode(reader)
+    }
+
+    /// `None` unless the index shows that the namespace has opted in.
+    pub(super) fn judge_on_index(&self, change: &Change, plan: Option<&Plan>) -> Option<Verdict> {
+        let namespace = self.index.namespace(&change.object.meta().namespace)?;
+        if self.policy.mode(&namespace) == Mode::Off {
+            return None;
+        }
+        let environment = self.index.environment();
+        self.index.with_layer(namespace.name(), |index| {
+            let view = View::new(vec![index], &namespace, &environment);
+            Some(self.judge_write(change, plan, &view, Kinds::empty()))
+        })
+    }
+
+    /// Every route's verdict comes from here.
     pub(super) fn judge_write(
         &self,
         change: &Change,
@@ -136,146 +107,30 @@ impl Guard {
         view: &View,
         unread: Kinds,
     ) -> Verdict {
-        let changes = Changes {
-            is_release_known: plan.is_some(),
-            ..Changes::one(change)
-        };
-        let mut verdict = self.policy.judge_changes(changes, view, unread);
         if let Some(plan) = plan {
-            plan.trim(change, view, &mut verdict);
+            return plan.judge(&self.policy, change, view, unread);
+        }
+        let mut verdict = self
+            .policy
+            .judge_changes(Changes::one(change), view, unread);
+        // Only its Secret tells a rollback from an upgrade. So without a plan, no write of a Helm
+        // release is denied.
+        let meta = change.object.meta();
+        let is_of_a_release = meta.release.is_some() || meta.purpose == Purpose::Hook;
+        if is_of_a_release && self.policy.is_by_helm(change) {
+            verdict.soften_all(Softened::UnseenRelease);
         }
         verdict
     }
 
-    fn conclude(&self, change: &Change, verdict: &Verdict, incomplete: Option<&str>) -> Reply {
-        self.record(
-            verdict,
-            Some(change.object.meta()),
-            &change.writer,
-            change.dry_run,
-        );
-        Reply::of(verdict, incomplete)
-    }
-
-    /// `None` unless the index shows that the namespace has opted in.
-    fn verdict_from_index(&self, change: &Change, plan: Option<&Plan>) -> Option<Verdict> {
-        let namespace = self.index.namespace(&change.object.meta().namespace)?;
-        if self.policy.mode(&namespace) == Mode::Off {
-            return None;
-        }
-        let environment = self.index.environment();
-        self.index.with_layer(namespace.name(), |index| {
-            Some(self.judge_write(
-                change,
-                plan,
-                &View::new(vec![index], &namespace, &environment),
-                Kinds::empty(),
-            ))
-        })
-    }
-
-    async fn answer_live(
+    pub(super) fn conclude(
         &self,
-        change: Change,
-        attempt: &Attempt,
-        plan: Option<&Plan>,
-        deadline: Instant,
-    ) -> Option<Reply> {
-        let name = change.object.meta().namespace.clone();
-        let foretold = self
-            .verdict_from_index(&change, plan)
-            .filter(Verdict::is_denial);
-        let is_suspect = foretold.is_some();
-        let lane = Lane {
-            namespace: name.clone(),
-            is_suspect,
-        };
-        let mut queued = pin!(self.take_turn(lane, deadline));
-        let _turn = match (poll!(&mut queued), foretold) {
-            (Poll::Ready(turn), _) => turn,
-            // No read could clear these, so they are not worth the wait.
-            (Poll::Pending, Some(mut verdict)) if verdict.denials().any(is_about_one_object) => {
-                verdict
-                    .findings
-                    .retain(|judged| is_about_one_object(&judged.finding));
-                return Some(self.conclude(&change, &verdict, None));
-            }
-            (Poll::Pending, _) => queued.await,
-        };
-
-        let reader = Reader::new(&self.api, &self.index, &name, deadline);
-        // The API server called, so it may know of a label that the watch has not brought yet.
-        if self.mode(&reader) == Mode::Off {
-            reader.namespace().await;
-            if self.mode(&reader) == Mode::Off {
-                return self.reply_to_failed_reads(&reader);
-            }
-        }
-        let namespace = async {
-            // Otherwise it is read only before a denial.
-            if !reader.is_large() || self.mode(&reader) != Mode::Enforce {
-                reader.namespace().await;
-            }
-        };
-        let mut review = LiveReview {
-            guard: self,
-            change,
-            attempt,
-            plan,
-            reader: &reader,
-            deadline,
-        };
-        let lease = tokio::select! {
-            biased;
-            ((), lease) = join(namespace, Box::pin(review.lock_and_read())) => lease,
-            Some(verdict) = review.early_denial(), if is_suspect => {
-                return Some(self.conclude(&review.change, &verdict, None));
-            }
-        };
-        if self.mode(&reader) == Mode::Off {
-            return None;
-        }
-        let verdict = review.verdict().await;
-        review.settle(lease, &verdict);
-        let cause = self.note_failed_reads(&reader, target_of(&review.change.object));
-        Some(self.conclude(&review.change, &verdict, cause.as_deref()))
-    }
-}
-
-fn is_about_one_object(finding: &Finding) -> bool {
-    finding.fault.basis == rules::Basis::OneObject
-}
-
-/// Whether running pods, which the index lacks, could prove a finding wrong.
-fn needs_pods(verdict: &Verdict) -> bool {
-    verdict
-        .findings
-        .iter()
-        .any(|judged| judged.finding.fault.basis == rules::Basis::Forecast)
-}
-
-fn target_of(object: &Object) -> Option<&ObjectRef> {
-    object.get::<Hpa>().map(|hpa| &hpa.target)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    use crate::testing::{World, deployment, hpa};
-
-    const APP: &str = "containers: [{name: app, resources: {requests: {cpu: 1}}}]";
-
-    #[test]
-    fn the_index_answers_unless_running_pods_could_prove_it_wrong() {
-        let needs = |yaml: String| {
-            let world = World::new(&(yaml.clone() + &hpa("web", "")));
-            needs_pods(&world.judge(&world.write(&yaml), Kinds::empty()))
-        };
-        assert!(!needs(deployment("", APP)));
-        assert!(!needs(
-            deployment("", APP).replace("spec: {selector", "spec: {replicas: 0, selector")
-        ));
-        assert!(needs(deployment("", "containers: [{name: app}]")));
+        change: &Change,
+        verdict: &Verdict,
+        incomplete: Option<&str>,
+    ) -> Reply {
+        let written = Some(change.object.meta());
+        self.record(verdict, written, &change.writer, change.dry_run);
+        Reply::of(verdict, incomplete)
     }
 }

@@ -9,7 +9,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::records::{MAX_RESULTS, Records};
-use crate::cluster::{Api, ApiError, Cluster, Election, Failures, Index, Notice, Reports};
+use crate::cluster::{
+    Api, ApiError, Cluster, Election, Failures, Index, Notice, Reports, RevisionLeases,
+};
 use crate::metrics::{Metrics, Purpose};
 use crate::model::{Name, Namespace};
 use crate::policy::{Mode, Policy, Unlisted};
@@ -30,6 +32,8 @@ pub struct Background {
     pub index: Arc<Index>,
     pub policy: Arc<Policy>,
     pub metrics: Arc<Metrics>,
+    /// The guard's own.
+    pub namespace: Name,
     /// The name of this replica.
     pub instance: String,
     /// From the end of one round to the start of the next.
@@ -46,13 +50,9 @@ struct Troubles(BTreeMap<(String, String), (ApiError, usize)>);
 impl Background {
     /// Stands for election once the server is `ready`. Returns when it is `leaving`, with the Lease
     /// given up.
-    pub async fn run(
-        self,
-        namespace: Name,
-        ready: impl Future<Output = ()>,
-        leaving: CancellationToken,
-    ) {
-        let mut election = Election::new(self.client.clone(), &namespace, LEASE, &self.instance);
+    pub async fn run(self, ready: impl Future<Output = ()>, leaving: CancellationToken) {
+        let mut election =
+            Election::new(self.client.clone(), &self.namespace, LEASE, &self.instance);
         let terms = async {
             ready.await;
             loop {
@@ -97,12 +97,25 @@ impl Background {
 
     async fn round(&self, ledger: &mut Ledger) -> Troubles {
         let api = Api::new(self.client.clone(), self.metrics.clone(), Purpose::Audit).paced(PAUSE);
+        let mut troubles = Troubles::default();
+        let revisions = RevisionLeases::new(self.client.clone(), api.clone(), &self.namespace);
         let cluster = Cluster::watched(api.clone(), self.index.clone());
+        let cluster = match revisions.declared_counts().await {
+            Ok(counts) => cluster.with_declared_counts(counts),
+            Err(error) => {
+                let is_transient = error.is_transient();
+                troubles.note("list its records of Helm releases", error);
+                // A passing fault must not clear the findings that rest on them.
+                if is_transient {
+                    return troubles;
+                }
+                cluster
+            }
+        };
         let reports = Reports {
             client: self.client.clone(),
             api,
         };
-        let mut troubles = Troubles::default();
         let mut stored = reports
             .list(&self.index.environment())
             .await

@@ -48,7 +48,7 @@ impl Reads<'_> {
         if let Some(model) = subject.model(own) {
             return Ok(model.clone());
         }
-        let holder = subject.lender.as_ref().unwrap_or(&subject.url);
+        let holder = subject.referenced.as_ref().unwrap_or(&subject.url);
         subject.forecast(self.get(&subject.id.to_string(), holder.clone()).await?)
     }
 

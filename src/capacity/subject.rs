@@ -16,7 +16,7 @@ pub struct Subject {
     /// Of the object, or for a custom kind of its `/scale`.
     pub(super) url: Url,
     /// Of the workload that lends it a template.
-    pub(super) lender: Option<Url>,
+    pub(super) referenced: Option<Url>,
     pub selector: Option<Selector>,
     /// The newest pod of the current template.
     model: Option<Name>,
@@ -76,7 +76,7 @@ impl Subject {
             namespace: namespace.clone(),
             id: snapshot.target.clone(),
             url,
-            lender: workload.template_from.as_deref().map(built_in),
+            referenced: workload.workload_ref.as_deref().map(built_in),
             selector: view.selector_of(workload).cloned(),
             model: running.next().map(|pod| pod.meta.id.name.clone()),
             forecast: pods.forecast().map(|forecast| forecast.spec.clone()),

@@ -1,6 +1,6 @@
 //! Lays the files over a live cluster, and judges them as the webhook would judge their writes.
 
-use crate::admission::{EndState, Overlay};
+use crate::admission::{Apply, EndState, Overlay};
 use crate::cluster::{Cluster, Reader};
 use crate::manifests::Manifests;
 use crate::model::{Hpa, Kind, Name};
@@ -29,11 +29,12 @@ pub async fn against_cluster(
             user: "this apply".to_owned(),
             manager: Some(manager.to_owned()),
         };
-        let mut overlay = Overlay::new(policy, &reader, manifests, &items, writer, None);
+        let apply = Apply { writer, helm: None };
+        let mut overlay = Overlay::new(policy, &reader, manifests, &items, apply);
         overlay
             .read_stored(&overlay.judged(|change| change.stored.is_some() && !change.is_neutral()))
             .await;
-        overlay.find_ways_back(&overlay.judge().1).await;
+        overlay.detect_rollbacks(&overlay.judge().1).await;
         let (end, verdict) = overlay.judge();
 
         let has_denials = verdict.would_deny().next().is_some();

@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, stream};
 
+use super::installed_policy;
 use super::kube_options::KubeOptions;
 use super::progress::Progress;
 use super::rule_options::RuleOptions;
 use crate::audit::{self, Audited, Bars};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, DeclaredCounts, RevisionLeases};
 use crate::model::{Kind, Name, Object, Selector, is_dns_name};
 use crate::report::{Failure, Output, Report};
 
@@ -59,7 +60,9 @@ impl Audit {
         progress.show(format_args!("Reading what is installed"));
         let home = Name::new(client.default_namespace());
         let (options, source) = self.rules.options_in(&client).await?;
-        let cluster = Cluster::open(client, options.environment()).await?;
+        let cluster = Cluster::open(client.clone(), options.environment()).await?;
+        let counts = declared_counts(&client, &cluster).await;
+        let cluster = cluster.with_declared_counts(counts);
         let is_named =
             !self.all_namespaces && (self.selector.is_none() || !self.namespaces.is_empty());
         let names = self.names(&cluster, home, &progress).await?;
@@ -138,6 +141,16 @@ impl Audit {
         ensure!(!names.is_empty(), "no namespace matches {selector}");
         Ok(names)
     }
+}
+
+/// What the installed guard has recorded of Helm releases. Empty where there is none, or the user
+/// may not read its Leases.
+async fn declared_counts(client: &kube::Client, cluster: &Cluster) -> DeclaredCounts {
+    let Ok(namespace) = installed_policy::namespace(client).await else {
+        return DeclaredCounts::default();
+    };
+    let revisions = RevisionLeases::new(client.clone(), cluster.api().clone(), &namespace.into());
+    revisions.declared_counts().await.unwrap_or_default()
 }
 
 async fn all_namespaces(cluster: &Cluster, progress: &Progress) -> Result<BTreeSet<Name>> {

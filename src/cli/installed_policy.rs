@@ -15,15 +15,20 @@ use crate::policy::Options;
 /// Where the README installs it.
 const USUAL_NAMESPACE: &str = "hpa-guard";
 
+/// The installed guard's namespace. Anybody may label a Deployment or a Lease, so the webhook
+/// configuration says which ones count.
+pub async fn namespace(client: &Client) -> Result<String> {
+    match Install::find(client, &Scope::default()).await.as_deref() {
+        Ok([]) => bail!("no installed guard was found"),
+        Ok([install]) => Ok(install.service.namespace.clone()),
+        Ok(_) => bail!("several guards are installed, so pass --config"),
+        Err(_) => Ok(USUAL_NAMESPACE.to_owned()),
+    }
+}
+
 /// Also returns which Deployment it was. The error says why there is none to use.
 pub async fn read(client: &Client) -> Result<(Options, String)> {
-    // Anybody may label a Deployment, so the webhook configuration says which one counts.
-    let namespace = match Install::find(client, &Scope::default()).await.as_deref() {
-        Ok([]) => bail!("no installed guard was found"),
-        Ok([install]) => install.service.namespace.clone(),
-        Ok(_) => bail!("several guards are installed, so pass --config"),
-        Err(_) => USUAL_NAMESPACE.to_owned(),
-    };
+    let namespace = namespace(client).await?;
     let deployments = Api::<Deployment>::namespaced(client.clone(), &namespace);
     let deployments = match deployments.list(&ListParams::default().labels(LABEL)).await {
         Ok(deployments) => deployments,

@@ -16,7 +16,7 @@ use super::rule_options::RuleOptions;
 use super::tls_options::TlsOptions;
 use crate::admission::{Guard, Turns};
 use crate::audit::Background;
-use crate::cluster::{self, Api, Events, Index, ReleaseLeases, TargetLeases};
+use crate::cluster::{self, Api, Events, Index, PlanLeases, RevisionLeases, TargetLeases};
 use crate::metrics::{Metrics, Purpose};
 use crate::model::{Kind, Name};
 use crate::policy::{Options, Policy};
@@ -48,6 +48,16 @@ pub struct Serve {
         value_delimiter = ','
     )]
     exclude_namespace: Vec<Name>,
+
+    /// A namespace, such as flux-system, whose Helm release Secrets are judged for every opted-in
+    /// namespace that they write to. Repeat it, or separate with commas
+    #[arg(
+        long,
+        env = "HPA_GUARD_HELM_STORAGE_NAMESPACE",
+        value_name = "NAMESPACE",
+        value_delimiter = ','
+    )]
+    helm_storage_namespace: Vec<Name>,
 
     /// Field managers that dry-run a whole set first. They get cross-object denials as warnings on
     /// a dry run [default: kustomize-controller,argocd-controller]
@@ -106,11 +116,9 @@ impl Serve {
             tasks.spawn(async move { source.reconcile_forever(bundles, &serving, trusted).await });
         let auditing = TaskTracker::new();
         if !self.audit_interval.is_zero() {
-            let audit = self.audit(&client, &guard).run(
-                self.namespace.clone(),
-                readiness.clone().reached(),
-                stop.leaving.clone(),
-            );
+            let audit = self
+                .audit(&client, &guard)
+                .run(readiness.clone().reached(), stop.leaving.clone());
             tasks.spawn(auditing.track_future(audit));
         }
         auditing.close();
@@ -155,6 +163,7 @@ impl Serve {
             index: guard.index.clone(),
             policy: Arc::new(guard.policy.clone()),
             metrics: guard.metrics.clone(),
+            namespace: self.namespace.clone(),
             instance: instance(),
             interval: self.audit_interval,
         }
@@ -195,9 +204,14 @@ impl Serve {
         let sweeper = leases.clone();
         tasks.spawn(async move { sweeper.sweep_forever().await });
 
-        let releases = ReleaseLeases::new(client.clone(), api(Purpose::Admission), &self.namespace);
-        let sweeper = releases.clone();
+        let plans = PlanLeases::new(client.clone(), api(Purpose::Admission), &self.namespace);
+        let sweeper = plans.clone();
         tasks.spawn(async move { sweeper.sweep_forever().await });
+
+        let revisions =
+            RevisionLeases::new(client.clone(), api(Purpose::Admission), &self.namespace);
+        let (sweeper, swept_by) = (revisions.clone(), index.clone());
+        tasks.spawn(async move { sweeper.sweep_forever(swept_by).await });
 
         let (events, publish) = Events::new(client.clone(), instance(), metrics.clone());
         tasks.spawn(publish);
@@ -206,7 +220,7 @@ impl Serve {
         excluded_namespaces.extend(self.exclude_namespace.iter().cloned());
         let policy = Policy {
             excluded_namespaces,
-
+            helm_storage_namespaces: self.helm_storage_namespace.clone(),
             ..options.policy()
         };
         Arc::new(Guard {
@@ -214,7 +228,8 @@ impl Serve {
             api: api(Purpose::Admission),
             index,
             leases,
-            releases,
+            plans,
+            revisions,
             turns: Turns::default(),
             events,
             metrics: metrics.clone(),

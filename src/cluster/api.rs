@@ -32,6 +32,7 @@ pub struct Api {
     metrics: Arc<Metrics>,
     purpose: Purpose,
     pause: Duration,
+    page_size: u16,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +72,7 @@ pub(super) struct HeadMeta<'a> {
 
 impl Api {
     /// A page is held whole while it is read, so this bounds the memory of a list.
-    const PAGE_SIZE: &str = "250";
+    const PAGE_SIZE: u16 = 250;
 
     pub fn new(client: kube::Client, metrics: Arc<Metrics>, purpose: Purpose) -> Self {
         Self {
@@ -79,12 +80,17 @@ impl Api {
             metrics,
             purpose,
             pause: Duration::ZERO,
+            page_size: Self::PAGE_SIZE,
         }
     }
 
     /// Waits this long before each read.
     pub fn paced(self, pause: Duration) -> Self {
         Self { pause, ..self }
+    }
+
+    pub fn with_page_size(self, page_size: u16) -> Self {
+        Self { page_size, ..self }
     }
 
     pub fn metrics(&self) -> &Metrics {
@@ -198,7 +204,8 @@ impl Api {
         url: Url,
         read: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<(Vec<T>, PageMeta)>, ApiError> {
-        let Some(text) = self.text(url.param("limit", Self::PAGE_SIZE)).await? else {
+        let url = url.param("limit", &self.page_size.to_string());
+        let Some(text) = self.text(url).await? else {
             return Ok(None);
         };
         let page: Page = serde_json::from_str(&text)?;

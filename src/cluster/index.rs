@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::model::{Hpa, Kind, Kinds, Meta, Name, Namespace, Object, ObjectRef};
+use crate::model::{Hpa, Kind, Kinds, Meta, Name, Namespace, Object, ObjectRef, Release};
 use crate::snapshot::{Environment, Inventory, Layer};
 
 pub struct Index {
@@ -18,6 +18,8 @@ pub struct Index {
     pub(super) hpa_changed: Notify,
     /// How far the watch of HPAs has come.
     pub(super) hpa_version: Mutex<String>,
+    /// When each watch of autoscalers last showed that it works, unless it has failed since.
+    pub(super) last_contact: Mutex<BTreeMap<Kind, Instant>>,
     /// Wakes those who wait for a CRD, a metrics API or an injector.
     pub(super) installs_changed: tokio::sync::watch::Sender<()>,
 }
@@ -51,6 +53,10 @@ impl Sighting {
 /// Longer than a target Lease lasts.
 const DEPARTED_FOR: Duration = Duration::from_secs(30);
 
+/// Shorter than a target Lease lasts. So an HPA that a trusted watch has not brought yet is still
+/// named by its Lease.
+pub(super) const TRUSTED_FOR: Duration = Duration::from_secs(10);
+
 impl Index {
     pub fn new(environment: Environment) -> Self {
         let state = State {
@@ -64,12 +70,29 @@ impl Index {
             state: RwLock::new(state),
             hpa_changed: Notify::new(),
             hpa_version: Mutex::default(),
+            last_contact: Mutex::default(),
             installs_changed: Default::default(),
         }
     }
 
     pub fn synced(&self) -> Kinds {
         self.state.read().synced
+    }
+
+    /// The kinds of autoscaler whose watch is down or silent.
+    pub(super) fn stale(&self) -> Kinds {
+        let last_contact = self.last_contact.lock();
+        Kind::all_that(|kind| {
+            let is_current = |at: &Instant| at.elapsed() < TRUSTED_FOR;
+            kind.is_autoscaler() && !last_contact.get(&kind).is_some_and(is_current)
+        })
+    }
+
+    /// Also true while the first lists are under way.
+    pub(super) fn may_have_objects_of(&self, release: &Release) -> bool {
+        let state = self.state.read();
+        !state.synced.is_superset(Kind::all_that(Kind::is_required))
+            || state.inventories.values().any(|it| it.has_release(release))
     }
 
     pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {

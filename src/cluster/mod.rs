@@ -6,8 +6,8 @@
 //! Api ---> Reader ----'
 //! ```
 //!
-//! Beside reading, the server writes Leases (`target_lease`, `release_lease`, `election`), Events
-//! and reports.
+//! Beside reading, the server writes Leases (`target_lease`, `plan_lease`, `revision_lease`,
+//! `election`), Events and reports.
 
 mod api;
 mod client;
@@ -18,8 +18,9 @@ mod evidence;
 mod in_use;
 mod index;
 mod lease;
-mod release_lease;
+mod plan_lease;
 mod reports;
+mod revision_lease;
 mod target_lease;
 mod url;
 mod watch;
@@ -34,8 +35,9 @@ pub use evidence::{
 };
 pub use in_use::InUse;
 pub use index::Index;
-pub use release_lease::{Digest, ReleaseKey, ReleaseLeases};
+pub use plan_lease::{Digests, PlanKey, PlanLeases};
 pub use reports::Reports;
+pub use revision_lease::{DeclaredCounts, RevisionLeases};
 pub use target_lease::{Attempt, Held, Pending, Side, TargetLease, TargetLeases};
 pub use url::Url;
 pub use watch::watch_forever;

@@ -45,11 +45,10 @@ impl Url {
             .join("scale")
     }
 
-    pub fn lease(namespace: &str, name: &str) -> Self {
+    pub fn leases(namespace: &str) -> Self {
         Self::group_version("coordination.k8s.io", "v1")
             .within(Some(namespace))
             .join("leases")
-            .join(name)
     }
 
     pub fn within(self, namespace: Option<&str>) -> Self {

@@ -11,9 +11,10 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{AsyncBufReadExt, Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::api::Head;
+use super::index::TRUSTED_FOR;
 use super::{Api, ApiError, Index, ReadFailure, Url};
 use crate::model::{Kind, Meta, Name, Object, ObjectRef};
 
@@ -99,6 +100,7 @@ pub async fn watch_forever(api: &Api, index: &Index, kind: Kind, settled: impl F
                 }
             }
             Err(error) => {
+                index.last_contact.lock().remove(&kind);
                 // History was compacted, the kind is gone, or etcd was restored to an earlier
                 // version.
                 if error.is(410)
@@ -172,10 +174,16 @@ impl Watch<'_> {
     }
 
     async fn follow(&mut self) -> Result<(), ApiError> {
+        // On a quiet kind, the end of each watch is the sign of life.
+        let duration = if self.kind.is_autoscaler() {
+            TRUSTED_FOR / 2
+        } else {
+            WATCH_FOR
+        };
         let url = Url::collection(self.kind, None)
             .param("watch", "true")
             .param("allowWatchBookmarks", "true")
-            .param("timeoutSeconds", &WATCH_FOR.as_secs().to_string())
+            .param("timeoutSeconds", &duration.as_secs().to_string())
             .param(
                 "resourceVersion",
                 self.version.as_deref().unwrap_or_default(),
@@ -222,6 +230,10 @@ impl Watch<'_> {
     fn note_contact(&self) {
         if let (Kind::Hpa, Some(version)) = (self.kind, &self.version) {
             self.index.hpa_version.lock().clone_from(version);
+        }
+        if self.kind.is_autoscaler() {
+            let mut last_contact = self.index.last_contact.lock();
+            last_contact.insert(self.kind, Instant::now());
         }
         let gauge = self
             .api

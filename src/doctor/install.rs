@@ -82,7 +82,12 @@ impl Install {
 
     /// The webhook that gets the writes of a namespace with these labels.
     pub fn webhook_for(&self, labels: &BTreeMap<String, String>) -> Option<&ValidatingWebhook> {
-        self.webhooks.iter().find(|webhook| {
+        // The one for Helm's storage namespaces gets only Secrets.
+        let mut webhooks = self
+            .webhooks
+            .iter()
+            .filter(|it| !it.name.starts_with("stored-releases."));
+        webhooks.find(|webhook| {
             let selector =
                 Selector::try_from(webhook.namespace_selector.clone().unwrap_or_default());
             selector.is_ok_and(|selector| selector.matches(labels))

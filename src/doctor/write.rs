@@ -207,7 +207,14 @@ fn judge(
 
 fn why_unreachable(detail: &str, explained: bool) -> &'static str {
     let says = |words: &[&str]| words.iter().any(|word| detail.contains(word));
-    if says(&["x509", "tls:", "root certificates"]) {
+    // The error lists the names in the certificate, and these are a node's.
+    if says(&[
+        "certificate is valid for ip-",
+        "certificate is valid for fargate-",
+    ]) {
+        "the certificate is not the guard's. On EKS Fargate the kubelet answers on port 10250 of \
+         each pod's address, so install with --set ports.webhook=9443."
+    } else if says(&["x509", "tls:", "root certificates"]) {
         "the API server does not trust the certificate that the pods serve."
     } else if explained {
         "see the first failure above."
@@ -258,6 +265,20 @@ mod tests {
             lines[0].advice.as_ref().unwrap().contains("private GKE"),
             "{lines:?}"
         );
+    }
+
+    #[test]
+    fn a_nodes_certificate_points_to_the_kubelets_port() {
+        let advice = |valid_for: &str| {
+            let lines = judged(&format!(
+                "failed calling webhook \"enforce.hpa-guard.io\": failed to call webhook: Post \
+                 \"https://hpa-guard.hpa-guard.svc:443/validate?timeout=5s\": tls: failed to verify \
+                 certificate: x509: certificate is valid for {valid_for}, not hpa-guard.hpa-guard.svc"
+            ));
+            lines.unwrap().remove(0).advice.unwrap()
+        };
+        assert!(advice("ip-192-168-1-7.eu-west-1.compute.internal").contains("ports.webhook=9443"));
+        assert!(advice("guard.example").contains("does not trust"));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! The Secret holds the chart's values and its rendered Secrets. So nothing is kept of it but the
 //! facts that rules read, and no error here quotes it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{BufReader, Read};
 
@@ -12,9 +13,10 @@ use flate2::read::GzDecoder;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::Manifests;
+use super::source::Document;
 use super::yaml::Dialect;
-use crate::model::{Kind, Labels, Name, parse};
+use super::{Item, Manifests, outline_of};
+use crate::model::{Digest, Kind, Labels, Name, Outline, parse};
 
 /// Of a release once it is decompressed, with its chart.
 const MAX_BYTES: u64 = 16 << 20;
@@ -23,7 +25,7 @@ const MAX_HOOKS: usize = 64;
 
 pub struct ReleaseSecret {
     pub name: Name,
-    pub revision: Name,
+    pub revision: u32,
     pub status: Status,
     /// Base64 of base64 of gzip of JSON.
     data: String,
@@ -34,8 +36,31 @@ pub enum Status {
     Installing,
     Upgrading,
     RollingBack,
-    /// Helm has nothing more to write for this revision.
-    Ended,
+    Deployed,
+    Failed,
+    /// Or already uninstalled.
+    Uninstalling,
+    /// Superseded, or a status that Helm did not have when this was written.
+    Other,
+}
+
+impl Status {
+    /// Whether Helm has more to write for this revision.
+    pub fn is_pending(self) -> bool {
+        matches!(self, Self::Installing | Self::Upgrading | Self::RollingBack)
+    }
+}
+
+/// What a release's Secret holds.
+pub struct HelmRevision {
+    /// The release's own namespace. Flux may store the Secret in another.
+    pub namespace: Name,
+    /// Of the time of the release's install.
+    pub install: Digest,
+    pub is_server_side: bool,
+    pub manifests: Manifests,
+    /// How many of the sources of `manifests` are hooks. They come first.
+    hooks: usize,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,9 +79,20 @@ pub enum UnreadableRelease {
 struct Stored {
     namespace: Name,
     #[serde(default)]
+    info: Info,
+    /// Helm 3 has none, and is always client-side.
+    #[serde(default)]
+    apply_method: Name,
+    #[serde(default)]
     manifest: String,
     #[serde(default, deserialize_with = "supplying_hooks")]
     hooks: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Info {
+    first_deployed: Option<jiff::Timestamp>,
 }
 
 impl ReleaseSecret {
@@ -92,18 +128,21 @@ impl ReleaseSecret {
             "pending-install" => Status::Installing,
             "pending-upgrade" => Status::Upgrading,
             "pending-rollback" => Status::RollingBack,
-            _ => Status::Ended,
+            "deployed" => Status::Deployed,
+            "failed" => Status::Failed,
+            "uninstalling" | "uninstalled" => Status::Uninstalling,
+            _ => Status::Other,
         };
         Some(Self {
             name: labels.get("name")?.into(),
-            revision: labels.get("version")?.into(),
+            revision: labels.get("version")?.parse().ok()?,
             status,
             data: data.release,
         })
     }
 
-    /// The objects that the release will leave. This takes long for a large one.
-    pub fn manifests(&self) -> Result<Manifests, UnreadableRelease> {
+    /// This takes long for a large release.
+    pub fn open(&self) -> Result<HelmRevision, UnreadableRelease> {
         let as_helm_wrote_it = BASE64_STANDARD
             .decode(&self.data)
             .map_err(|_| UnreadableRelease::Encoding)?;
@@ -111,6 +150,8 @@ impl ReleaseSecret {
             .take(MAX_BYTES);
         let Ok(Stored {
             namespace,
+            info,
+            apply_method,
             manifest,
             hooks,
         }) = serde_json::from_reader(BufReader::new(&mut json))
@@ -124,22 +165,83 @@ impl ReleaseSecret {
 
         let mut manifests = Manifests {
             dialect: Dialect::Release,
-            ..Manifests::new(namespace)
+            ..Manifests::new(namespace.clone())
         };
-        for text in hooks.into_iter().chain([manifest]) {
-            // Counted before parsing too, since even an empty document takes memory.
-            if text.matches("\n---").count() > 4 * MAX_OBJECTS {
-                return Err(UnreadableRelease::TooManyObjects);
+        for hook in hooks {
+            manifests.add_from_release(hook)?;
+        }
+        let hooks = manifests.sources.len();
+        manifests.add_from_release(manifest)?;
+        let installed = info.first_deployed.unwrap_or_default();
+        Ok(HelmRevision {
+            namespace,
+            install: Digest::of(&installed.to_string()),
+            is_server_side: apply_method == "ssa",
+            manifests,
+            hooks,
+        })
+    }
+}
+
+impl HelmRevision {
+    /// About how many bytes it takes to judge it: its facts, its text, and as much again for each
+    /// of the written and the stored pod templates.
+    pub fn weight(&self) -> usize {
+        const FACTS_OF_ONE_OBJECT: usize = 4 << 10;
+        let text: usize = self.manifests.sources.iter().map(|it| it.size()).sum();
+        3 * text + FACTS_OF_ONE_OBJECT * self.manifests.items.len()
+    }
+
+    /// The objects that Helm compares the next revision with. Hooks are not among them.
+    pub fn outlines(&self) -> BTreeMap<Digest, Outline> {
+        let items = self.manifests.items.iter();
+        let items: Vec<&Item> = items.filter(|item| item.source >= self.hooks).collect();
+        let key = |item: &Item| item.object.meta().digest();
+        let mut outlines: BTreeMap<_, _> = items
+            .iter()
+            .map(|item| (key(item), Outline::default()))
+            .collect();
+        let judged = items.into_iter().filter(|item| is_judged(item));
+        self.manifests.for_each_json(judged, |item, manifest| {
+            outlines.insert(key(item), outline_of(item.object.id().kind, &manifest));
+        });
+        outlines
+    }
+}
+
+fn is_judged(item: &Item) -> bool {
+    item.object.id().kind.is_judged()
+}
+
+impl Manifests {
+    /// Keeps the text of judged objects only. The bulk of a large release is usually ConfigMaps and
+    /// CRDs, and a review would hold them for as long as it reads.
+    fn add_from_release(&mut self, text: String) -> Result<(), UnreadableRelease> {
+        // Counted before parsing too, since even an empty document takes memory.
+        if text.matches("\n---").count() > 4 * MAX_OBJECTS {
+            return Err(UnreadableRelease::TooManyObjects);
+        }
+        let index = self.sources.len();
+        self.add("release", text.into_bytes());
+        if self.items.len() > MAX_OBJECTS {
+            return Err(UnreadableRelease::TooManyObjects);
+        }
+        if !self.errors.is_empty() {
+            return Err(UnreadableRelease::Manifest);
+        }
+        let mut kept: Vec<&mut Document> = Vec::new();
+        for item in self.items.iter_mut().filter(|item| item.source == index) {
+            if is_judged(item) {
+                kept.push(&mut item.document);
+            } else {
+                item.document = Document::default();
             }
-            manifests.add("release", text.into_bytes());
         }
-        if manifests.items.len() > MAX_OBJECTS {
-            Err(UnreadableRelease::TooManyObjects)
-        } else if manifests.errors.is_empty() {
-            Ok(manifests)
-        } else {
-            Err(UnreadableRelease::Manifest)
+        kept.sort();
+        if let Some(source) = self.sources.get_mut(index) {
+            source.keep_only(kept.into_iter());
         }
+        Ok(())
     }
 }
 
@@ -192,22 +294,22 @@ mod tests {
 
     use super::*;
 
-    fn objects(release: &str) -> Result<Vec<String>, UnreadableRelease> {
+    fn open(release: &str) -> Result<HelmRevision, UnreadableRelease> {
         let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
         gzip.write_all(release.as_bytes()).unwrap();
         let data = BASE64_STANDARD.encode(BASE64_STANDARD.encode(gzip.finish().unwrap()));
         let secret = ReleaseSecret {
             name: "shop".into(),
-            revision: "1".into(),
+            revision: 1,
             status: Status::Installing,
             data,
         };
-        Ok(secret
-            .manifests()?
-            .items
-            .iter()
-            .map(|item| item.object.id().to_string())
-            .collect())
+        secret.open()
+    }
+
+    fn objects(release: &str) -> Result<Vec<String>, UnreadableRelease> {
+        let items = open(release)?.manifests.items;
+        Ok(items.iter().map(|it| it.object.id().to_string()).collect())
     }
 
     fn with_manifest(manifest: &str) -> Result<Vec<String>, UnreadableRelease> {
@@ -227,6 +329,21 @@ mod tests {
             objects(&release.to_string()).unwrap(),
             ["LimitRange last", "Service last"]
         );
+    }
+
+    #[test]
+    fn only_the_text_of_judged_objects_is_kept_and_hooks_have_no_outline() {
+        let padding = "x".repeat(100_000);
+        let manifest = format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {{a: {padding}}}}}\n---\n\
+             {{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 2, selector: {{}}}}}}"
+        );
+        let hook = json!({"kind": "LimitRange", "manifest": "{apiVersion: v1, kind: LimitRange, metadata: {name: a}}"});
+        let release = json!({"namespace": "shop", "manifest": manifest, "hooks": [hook]});
+        let revision = open(&release.to_string()).unwrap();
+        assert!(revision.weight() < 10_000, "{}", revision.weight());
+        let counts = revision.outlines().into_values().map(|it| it.replicas);
+        assert_eq!(Vec::from_iter(counts), [Some(2)]);
     }
 
     #[test]

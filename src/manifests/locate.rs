@@ -1,14 +1,12 @@
 //! Finds the lines that a finding is about.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::objects::{self, Found};
 use super::source::Document;
 use super::yaml::{self, Node, Span};
 use super::{Item, Manifests, Origin, convert};
-use crate::model::{Kind, ObjectRef};
+use crate::model::Kind;
 use crate::policy::Judged;
 use crate::report::Entry;
 use crate::rules::{Field, Site};
@@ -66,22 +64,17 @@ impl Manifests {
         entries
     }
 
-    /// Each item as its author wrote it, in the current API version.
-    pub fn json<'i>(
+    /// Shows `visit` each item as its author wrote it, in the current API version.
+    pub fn for_each_json<'i>(
         &self,
         items: impl IntoIterator<Item = &'i Item>,
-    ) -> BTreeMap<ObjectRef, Value> {
-        let mut objects = BTreeMap::new();
+        mut visit: impl FnMut(&Item, Value),
+    ) {
         self.revisit(items.into_iter().map(Some), |_, item, found| {
-            let id = item.object.id();
-            objects.extend(
-                found
-                    .to_current_json(id.kind)
-                    .ok()
-                    .map(|json| (id.clone(), json)),
-            );
+            if let Ok(json) = found.to_current_json(item.object.id().kind) {
+                visit(item, json);
+            }
         });
-        objects
     }
 
     /// Shows `visit` each item's tree, with its index in `items`. A List of thousands is still

@@ -25,9 +25,9 @@ use std::collections::hash_map::Entry as Slot;
 
 use foldhash::HashMap;
 
-pub use applied::{Applied, KUBECTL, is_within};
+pub use applied::{Applied, Applier, KUBECTL, is_within, outline_of, template_of};
 pub use document::YamlFile;
-pub use helm::{ReleaseSecret, Status};
+pub use helm::{HelmRevision, ReleaseSecret, Status};
 pub use render::{Renderer, Unrendered};
 pub use walk::{Found as Input, Renderable, find};
 

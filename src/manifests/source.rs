@@ -89,6 +89,29 @@ impl Source {
             .collect()
     }
 
+    /// Frees all text but that of `documents`, and moves those to their new places. They must be in
+    /// order.
+    pub fn keep_only<'d>(&mut self, documents: impl Iterator<Item = &'d mut Document>) {
+        let (mut text, mut last) = (String::new(), None);
+        for document in documents {
+            let (original, start) = (*document, text.len());
+            match last {
+                Some((previous, moved)) if previous == original => *document = moved,
+                _ => {
+                    text.push_str(self.text_of(original));
+                    (document.start, document.end) = (start, text.len());
+                }
+            }
+            last = Some((original, *document));
+        }
+        text.shrink_to_fit();
+        self.text = text;
+    }
+
+    pub fn size(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn text_of(&self, document: Document) -> &str {
         self.text
             .get(document.start..document.end)

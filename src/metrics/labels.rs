@@ -26,7 +26,7 @@ pub enum Answer {
 /// What a review was judged on.
 #[derive(Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]
-pub enum Basis {
+pub enum AnsweredFrom {
     Index,
     Live,
 }

@@ -3,7 +3,9 @@
 mod labels;
 
 use labels::Counters;
-pub use labels::{Answer, Basis, Incomplete, Label, LeaseOutcome, Outcome, Purpose, Refused};
+pub use labels::{
+    Answer, AnsweredFrom, Incomplete, Label, LeaseOutcome, Outcome, Purpose, Refused,
+};
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
@@ -165,7 +167,7 @@ impl Metrics {
                 self.reviews.with_label_values(&[kind, answer.as_str()]);
             }
         }
-        for basis in Basis::VARIANTS {
+        for basis in AnsweredFrom::VARIANTS {
             self.review_seconds.with_label_values(&[basis.as_str()]);
         }
     }

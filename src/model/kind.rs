@@ -230,6 +230,11 @@ impl Kind {
         self.info().install != Install::BuiltIn
     }
 
+    /// Whether a CRD defines it, as far as the kinds that people write go.
+    pub fn is_custom_resource(self) -> bool {
+        self == Kind::Other || self.is_optional()
+    }
+
     /// Whether a refusal to read it is worth no mention.
     pub fn is_dispensable(self) -> bool {
         self.info().install == Install::Extra

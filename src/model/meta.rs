@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Exemption, Name, ObjectRef};
+use super::{Digest, Exemption, Name, ObjectRef};
 
 /// The labels and annotations that steer hpa-guard.
 pub mod keys {
@@ -73,6 +73,16 @@ impl Meta {
             exemption: None,
             release: None,
         }
+    }
+
+    /// Tells it from every other object of the cluster. This text is part of stored formats.
+    pub fn full_name(&self) -> String {
+        let (namespace, id) = (&self.namespace, &self.id);
+        format!("{namespace}/{}/{}", id.group(), id.for_kubectl())
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.full_name())
     }
 
     pub fn release(&self) -> Option<&Release> {

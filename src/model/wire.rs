@@ -56,7 +56,10 @@ impl Metadata<'_> {
 
     fn purpose(&self, kind: Kind) -> Purpose {
         if !kind.is_judged_as_pods() {
-            return Purpose::Lasting;
+            return match self.annotations.get("helm.sh/hook") {
+                Some(_) => Purpose::Hook,
+                None => Purpose::Lasting,
+            };
         }
         let items = |key| list(self.annotations.get(key).unwrap_or_default());
         let hooks = items("helm.sh/hook");

@@ -24,9 +24,9 @@ pub struct Workload {
     /// `None` for a custom resource, and for a Rollout that borrows its template.
     pub template: Option<PodTemplate>,
     /// A Rollout's `workloadRef`.
-    pub template_from: Option<Box<ObjectRef>>,
+    pub workload_ref: Option<Box<ObjectRef>>,
     /// The Rollout scales that workload to zero as it takes over.
-    pub empties_lender: bool,
+    pub scales_down_referenced: bool,
     pub declared: Option<Declared>,
     pub replicas_owner: Option<ReplicasOwner>,
     pub by_argo_cd: bool,
@@ -41,6 +41,8 @@ pub enum Declared {
     Applied(Name),
     /// By the file that is being checked.
     InFile,
+    /// By the recorded revision of its Helm release.
+    InRelease { replicas: i32, is_server_side: bool },
 }
 
 /// The field manager that last wrote `spec.replicas` on the object itself, not through `/scale`.
@@ -147,11 +149,19 @@ impl Workload {
             scale_lacks_selector: false,
             blue_green: false,
             template: None,
-            template_from: None,
-            empties_lender: false,
+            workload_ref: None,
+            scales_down_referenced: false,
             declared: None,
             replicas_owner: None,
             by_argo_cd: false,
+        }
+    }
+
+    /// The same workload with this proof, unless it carries one itself.
+    pub fn declared_by(&self, proof: Declared) -> Self {
+        Self {
+            declared: self.declared.clone().or(Some(proof)),
+            ..self.clone()
         }
     }
 
@@ -173,17 +183,21 @@ impl Workload {
             selector,
             blue_green,
             template,
-            template_from,
-            empties_lender,
+            workload_ref,
+            scales_down_referenced,
             declared,
             scale_lacks_selector: _,
             replicas_owner: _,
             by_argo_cd: _,
         } = self;
         (meta, replicas, declared) == (&other.meta, &other.replicas, &other.declared)
-            && (selector, blue_green, empties_lender)
-                == (&other.selector, &other.blue_green, &other.empties_lender)
-            && (template, template_from) == (&other.template, &other.template_from)
+            && (selector, blue_green, scales_down_referenced)
+                == (
+                    &other.selector,
+                    &other.blue_green,
+                    &other.scales_down_referenced,
+                )
+            && (template, workload_ref) == (&other.template, &other.workload_ref)
     }
 
     pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, json: D) -> Result<Self, D::Error> {
@@ -218,9 +232,9 @@ impl Workload {
             selector: spec.selector.filter(|selector| !selector.is_empty()),
             blue_green: kind == Kind::Rollout && spec.strategy.blue_green.is_some(),
             template: template.map(|template| template.facts(&per_replica)),
-            empties_lender: (spec.workload_ref.as_ref())
+            scales_down_referenced: (spec.workload_ref.as_ref())
                 .is_some_and(|it| matches!(&*it.scale_down, "onsuccess" | "progressively")),
-            template_from: spec
+            workload_ref: spec
                 .workload_ref
                 .map(|it| Box::new(ObjectRef::resolve(&it.api_version, &it.kind, it.name))),
             ..Self::counted(kind, &metadata, spec.replicas)

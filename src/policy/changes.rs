@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use enumset::enum_set;
-use serde_json::Value;
 
 use super::{Judged, Levels, Policy, Softened, Verdict};
 use crate::model::{Kind, Kinds, Object, ObjectRef, Workload};
@@ -23,16 +22,16 @@ pub struct Change {
     /// Set if anything in a workload's pod template changes, the image included.
     pub templates: Option<Arc<Templates>>,
     /// The written template has run before.
-    pub goes_back: bool,
+    pub is_rollback: bool,
     pub count_purpose: CountPurpose,
     pub writer: Writer,
     pub dry_run: bool,
 }
 
-/// A pod template in full, before and after a change.
+/// A pod template before and after a change, as JSON.
 pub struct Templates {
-    pub stored: Value,
-    pub written: Value,
+    pub stored: String,
+    pub written: String,
 }
 
 impl Change {
@@ -41,7 +40,7 @@ impl Change {
             object,
             stored,
             templates: None,
-            goes_back: false,
+            is_rollback: false,
             count_purpose: CountPurpose::Unknown,
             writer,
             dry_run: false,
@@ -106,9 +105,14 @@ pub struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     pub fn one(change: &'a Change) -> Self {
+        Self::of(std::slice::from_ref(change))
+    }
+
+    /// `writes` must be sorted by object.
+    pub fn of(writes: &'a [Change]) -> Self {
         static NONE: BTreeSet<ObjectRef> = BTreeSet::new();
         Self {
-            writes: std::slice::from_ref(change),
+            writes,
             deleted: &NONE,
             is_release_known: false,
         }

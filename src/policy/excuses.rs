@@ -5,8 +5,8 @@ use crate::model::{Hpa, Kind, Kinds, Object};
 use crate::rules::{Field, Finding};
 
 const ARGO_CD: &[&str] = &["argocd-*"];
-/// Like Helm, these write a set of manifests one by one, and delete what was dropped last.
-const OTHER_APPLIERS: &[&str] = &[
+/// These write a set of manifests one by one, and delete what was dropped last.
+const APPLIERS: &[&str] = &[
     "kubectl",
     "kubectl-client-side-apply",
     "kubectl-replace",
@@ -31,8 +31,8 @@ impl Policy {
         if !unread.is_disjoint(finding.depends_on() | Kind::Namespace) {
             return Some(Softened::Unconfirmed);
         }
-        if causes.iter().any(|change| change.goes_back) {
-            return Some(Softened::GoingBack);
+        if causes.iter().any(|change| change.is_rollback) {
+            return Some(Softened::Rollback);
         }
         let excuses: Option<Vec<Softened>> = causes
             .iter()
@@ -57,7 +57,7 @@ impl Policy {
 
     /// Whether the same release may be about to fix or delete another object of the finding.
     fn may_be_fixed_next(&self, changes: Changes, change: &Change, finding: &Finding) -> bool {
-        let (written, by_helm) = (change.object.meta(), self.is_by_helm(change));
+        let by_helm = self.is_by_helm(change);
         let mut sites = finding.fault.sites();
         match &change.object {
             // These tools write an HPA before a StatefulSet or a custom resource. What pods a
@@ -72,9 +72,6 @@ impl Policy {
                         site.field,
                         Field::Template | Field::Container(_) | Field::POD_LABELS
                     )
-            }),
-            Object::Workload(_) if by_helm && !changes.is_release_known => sites.any(|site| {
-                site.object.id.kind.is_autoscaler() && site.object.is_in_release_of(written)
             }),
             _ => false,
         }
@@ -92,7 +89,7 @@ impl Policy {
             .filter(|site| site.object.id.kind.is_autoscaler())
             .collect();
         let [hpa] = hpas[..] else { return };
-        if !self.is_by_helm(change) && !change.writer.is_one_of(OTHER_APPLIERS) {
+        if !change.writer.is_one_of(APPLIERS) {
             return;
         }
         let or_changing = if matches!(hpa.field, Field::Metric(_)) {

@@ -37,6 +37,8 @@ pub struct Policy {
     pub dry_run_managers: Vec<String>,
     /// Never judged, whatever their labels say.
     pub excluded_namespaces: Vec<Name>,
+    /// A Helm release whose Secret is in one of these is judged wherever it writes.
+    pub helm_storage_namespaces: Vec<Name>,
     pub settings: Settings,
 }
 
@@ -91,6 +93,13 @@ impl Verdict {
         })
     }
 
+    /// Makes every denial a warning.
+    pub fn soften_all(&mut self, why: Softened) {
+        for judged in &mut self.findings {
+            judged.soften(why);
+        }
+    }
+
     pub fn is_denial(&self) -> bool {
         self.denials().next().is_some()
     }
@@ -123,13 +132,17 @@ pub enum Softened {
     /// The same set of objects may fix the other one, but a dry run stores neither.
     SetDryRun,
     /// The write returns to what has run before.
-    GoingBack,
+    Rollback,
+    /// Helm makes a write that no release Secret has announced, so it may be a rollback's.
+    UnseenRelease,
+    /// What Helm sends depends on a revision that the guard did not see. The object's own write
+    /// will decide.
+    UnknownRevision,
     /// A mutating webhook may still change the object, so its own write will decide.
     MayBeMutated,
 }
 
 impl Policy {
-    /// Whether the namespace is never judged, whatever its labels say.
     /// The default levels, which no annotation changes. It finds causes that others have silenced.
     pub fn unsparing() -> Self {
         let settings = Settings {
@@ -143,6 +156,7 @@ impl Policy {
         }
     }
 
+    /// Whether the namespace is never judged, whatever its labels say.
     pub fn excludes(&self, namespace: &Name) -> bool {
         namespace.is_empty() || self.excluded_namespaces.contains(namespace)
     }

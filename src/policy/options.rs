@@ -69,6 +69,7 @@ impl Options {
             overrides_forbidden: self.forbid_namespace_overrides.unwrap_or(false),
             dry_run_managers: names(&self.dry_run_managers, &DRY_RUN_MANAGERS),
             excluded_namespaces: Vec::new(),
+            helm_storage_namespaces: Vec::new(),
             settings: Settings {
                 lowest_min_replicas: self.lowest_min_replicas,
                 highest_max_replicas: self.highest_max_replicas,

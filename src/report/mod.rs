@@ -312,7 +312,11 @@ fn why_it_only_warns(softened: Softened) -> Option<&'static str> {
         Softened::Unconfirmed => {
             Some("only a warning: something that it depends on could not be read")
         }
-        Softened::GoingBack => Some("only a warning: this pod template has run before"),
+        Softened::Rollback => Some("only a warning: this pod template has run before"),
+        Softened::UnseenRelease => Some("only a warning: it may be part of a rollback"),
+        Softened::UnknownRevision => {
+            Some("only a warning: it depends on what the previous manifest set")
+        }
         Softened::MayBeMutated => Some("only a warning: a mutating webhook may change the object"),
         Softened::Owned => Some("only a warning: a controller owns the object"),
         Softened::ApplyOrder | Softened::SetDryRun => {

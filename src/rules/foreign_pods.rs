@@ -103,14 +103,14 @@ fn strangers(snapshot: &Snapshot) -> Vec<Meta> {
     strangers.sort_by(|a, b| a.id.cmp(&b.id));
     strangers.dedup_by(|a, b| a.id == b.id);
     // A Rollout shares its labels with its `workloadRef` by design.
-    let lender = snapshot
+    let referenced = snapshot
         .workload
         .found()
-        .and_then(|own| own.template_from.as_deref());
-    let borrowers = snapshot.view.referrers::<Workload>(snapshot.target);
+        .and_then(|own| own.workload_ref.as_deref());
+    let rollouts = snapshot.view.referrers::<Workload>(snapshot.target);
     strangers.retain(|stranger| {
-        Some(&stranger.id) != lender
-            && borrowers
+        Some(&stranger.id) != referenced
+            && rollouts
                 .iter()
                 .all(|rollout| rollout.meta.id != stranger.id)
     });

@@ -2,7 +2,7 @@ use indoc::indoc;
 
 use super::replicas_overwrite::{ARGO_CD, CLIENT_SIDE};
 use super::{AUTOSCALED, Fault, Field, Level, Rule, Settings};
-use crate::model::Declared;
+use crate::model::{Declared, keys};
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -14,8 +14,8 @@ pub const RULE: Rule = Rule {
         The next apply will put the manifest's number back over the HPA's, and
         [replicas-overwrite](replicas-overwrite.md) may then deny it. This rule says so earlier, and
         only with proof that the manifest declares `spec.replicas`: kubectl's last-applied
-        annotation, a server-side apply entry in `managedFields`, or the checked file itself. Helm 3
-        leaves no such trace on the object."},
+        annotation, a server-side apply entry in `managedFields`, the checked file itself, or the
+        guard's [record of a Helm release](../releases.md#what-the-guard-remembers)."},
     fix: indoc! {"
         Remove `spec.replicas` from the manifest by the route that
         [replicas-overwrite](replicas-overwrite.md) gives for your tool, and set the floor with the
@@ -44,9 +44,19 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let Some(declared) = &workload.declared else {
         return Vec::new();
     };
-    let fights = snapshot.hpas.iter().filter(|hpa| {
-        hpa.min_replicas != hpa.max_replicas || workload.replicas != Some(hpa.min_replicas)
-    });
+    let pinned = match *declared {
+        // Helm's client-side patch of a custom resource leaves out a count that has not changed.
+        Declared::InRelease {
+            is_server_side: false,
+            ..
+        } if workload.meta.id.kind.is_custom_resource() => return Vec::new(),
+        Declared::InRelease { replicas, .. } => Some(replicas),
+        Declared::LastApplied | Declared::Applied(_) | Declared::InFile => workload.replicas,
+    };
+    let fights = snapshot
+        .hpas
+        .iter()
+        .filter(|hpa| hpa.min_replicas != hpa.max_replicas || pinned != Some(hpa.min_replicas));
     let faults = fights.map(|hpa| {
         let (by, fix) = match declared {
             _ if workload.by_argo_cd => (" (Argo CD)".to_owned(), ARGO_CD.to_owned()),
@@ -55,6 +65,19 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
                 format!(" ({manager})"),
                 "remove spec.replicas from the manifest".to_owned(),
             ),
+            Declared::InRelease { is_server_side, .. } => {
+                let release = workload.meta.release().map_or("", |release| &release.name);
+                let fix = if *is_server_side {
+                    "remove spec.replicas from the chart".to_owned()
+                } else {
+                    format!(
+                        "label the namespace {}=preserve (with the chart value \
+                         preserveReplicas.enabled), then remove spec.replicas from the chart",
+                        keys::REPLICAS
+                    )
+                };
+                (format!(" (Helm release {release})"), fix)
+            }
             Declared::InFile => (
                 String::new(),
                 format!(

@@ -42,7 +42,7 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
 }
 
 fn of_workload(snapshot: &Snapshot) -> Option<Fault> {
-    // A borrowed template is its lender's to answer for.
+    // The workload that a Rollout refers to answers for their template.
     snapshot.workload.found()?.template.as_ref()?;
     no_requests::of_template(snapshot)
 }

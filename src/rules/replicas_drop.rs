@@ -39,16 +39,16 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let view = snapshot.view;
     let mut faults =
         Vec::from_iter(by_update(snapshot, workload).or_else(|| by_create(snapshot, workload)));
-    if let Some(lender) = workload
-        .template_from
+    if let Some(referenced) = workload
+        .workload_ref
         .as_ref()
         .and_then(|id| view.get(id).found())
     {
-        faults.extend(by_migration(workload, lender));
+        faults.extend(by_migration(workload, referenced));
     }
-    let borrowers = view.referrers::<Workload>(snapshot.target);
+    let rollouts = view.referrers::<Workload>(snapshot.target);
     faults.extend(
-        borrowers
+        rollouts
             .into_iter()
             .filter_map(|rollout| by_migration(rollout, workload)),
     );
@@ -119,16 +119,16 @@ fn by_create(snapshot: &Snapshot, workload: &Workload) -> Option<Fault> {
     Some(fault.with(&hpa.meta, Field::TARGET))
 }
 
-fn by_migration(rollout: &Workload, lender: &Workload) -> Option<Fault> {
-    let (starts_at, runs) = (rollout.replicas?, lender.replicas?);
-    if !rollout.empties_lender || starts_at >= runs {
+fn by_migration(rollout: &Workload, referenced: &Workload) -> Option<Fault> {
+    let (starts_at, runs) = (rollout.replicas?, referenced.replicas?);
+    if !rollout.scales_down_referenced || starts_at >= runs {
         return None;
     }
     let problem = format!(
         "{} has {} and will empty {}, which has {runs}",
         rollout.meta.id,
         replicas(starts_at),
-        lender.meta.id
+        referenced.meta.id
     );
     let fix = "keep workloadRef.scaleDown at never until the Rollout has as many";
     let fault = Fault::new(
@@ -140,7 +140,7 @@ fn by_migration(rollout: &Workload, lender: &Workload) -> Option<Fault> {
     Some(
         fault
             .or(scale_command(rollout, runs))
-            .with(&lender.meta, Field::REPLICAS),
+            .with(&referenced.meta, Field::REPLICAS),
     )
 }
 

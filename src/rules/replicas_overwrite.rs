@@ -32,10 +32,11 @@ pub const RULE: Rule = Rule {
         | `kubectl apply` | Remove the field, run `kubectl apply set-last-applied -f FILE`, then apply |
         | Server-side apply, Flux, Helm 4 | Remove the field. If the HPA has never changed the count, first have a second field manager named `hpa-handover` apply `spec.replicas` alone |
         | Argo CD | Add `/spec/replicas` to `ignoreDifferences`, with the sync option `RespectIgnoreDifferences=true` |
+        | Flux's drift correction of a HelmRelease | Add `/spec/replicas` to the `paths` in `spec.driftDetection.ignore` |
         | `kubectl replace` | Use `kubectl apply`, or copy the live count into the file |
         | `kubectl edit` or `patch` | Use `kubectl scale`, or change the HPA's bounds |
         | An operator | Have it leave the field as it found it |
-        | Helm 3 | It has no route of its own: use one of the two below |
+        | Helm 3, and Helm 4 on a release that Helm 3 installed | Turn on replica preservation, below, for the upgrade that removes the field. Until then, keep the field at the live count |
 
         With any writer, [replica preservation](../policy.md#preserving-replicas) keeps the live
         count and lets the rest of the update through. In a hurry, `kubectl annotate hpa NAME
@@ -148,10 +149,15 @@ fn route(
         .is_some_and(|owner| owner.applies);
     let dropped_it = workload.replicas_owner.is_none()
         && matches!(update.stored.declared, Some(Declared::Applied(_)));
+    let is_helm = manager.is_some_and(|it| manager_matches(it, &settings.helm_managers));
     let id = &workload.meta.id;
     match manager.unwrap_or_default() {
         "kubectl-client-side-apply" => CLIENT_SIDE.to_owned(),
         "argocd-controller" | "argocd-application-controller" => ARGO_CD.to_owned(),
+        // Flux corrects drift under the same name as it upgrades, but seldom in a pod template.
+        "helm-controller" if !update.changes_template => {
+            "add /spec/replicas to the HelmRelease's driftDetection.ignore paths".to_owned()
+        }
         "kubectl-replace" => {
             format!("use kubectl apply without spec.replicas, or put replicas: {live} in the file")
         }
@@ -172,7 +178,11 @@ fn route(
             )
         }
         _ if sets_it => "remove spec.replicas from the manifest".to_owned(),
-        manager if manager_matches(manager, &settings.helm_managers) => {
+        // A chart that has dropped the field has no value to set.
+        _ if is_helm && workload.replicas == Some(1) && workload.declared.is_none() => {
+            format!("keep spec.replicas in the chart, at {live}, since without it Helm sets 1")
+        }
+        _ if is_helm => {
             format!("set the chart's replica value to {live} for this upgrade")
         }
         _ => "have the writer leave spec.replicas as it finds it".to_owned(),

@@ -120,6 +120,10 @@ impl Inventory {
         self.bucket(Facet::RefersTo(id).key())
     }
 
+    pub fn has_release(&self, release: &Release) -> bool {
+        !self.in_release(release).is_empty()
+    }
+
     pub(super) fn in_release(&self, release: &Release) -> &[Object] {
         self.bucket(Facet::InRelease(release).key())
     }

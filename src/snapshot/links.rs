@@ -40,7 +40,7 @@ impl<'a> Links<'a> {
                 ..none
             },
             Object::Workload(workload) => Self {
-                target: workload.template_from.as_deref(),
+                target: workload.workload_ref.as_deref(),
                 pod_labels: workload.template.as_ref().map(|template| &template.labels),
                 selector: workload.selector.as_ref(),
                 ..none

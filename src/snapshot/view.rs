@@ -198,17 +198,17 @@ impl<'a> View<'a> {
     /// one.
     pub fn making_pods_for(&self, selector: &Selector) -> Vec<&'a Workload> {
         let mut makers: Vec<&Workload> = self.selected(selector);
-        let borrowers: Vec<&Workload> = makers
+        let rollouts: Vec<&Workload> = makers
             .iter()
-            .flat_map(|lender| self.referrers(&lender.meta.id))
+            .flat_map(|referenced| self.referrers(&referenced.meta.id))
             .collect();
-        makers.extend(borrowers);
+        makers.extend(rollouts);
         makers
     }
 
     pub fn template_of(&self, workload: &'a Workload) -> Option<(&'a Meta, &'a PodTemplate)> {
-        let holder = match &workload.template_from {
-            Some(lender) => self.get::<Workload>(lender).found()?,
+        let holder = match &workload.workload_ref {
+            Some(referenced) => self.get::<Workload>(referenced).found()?,
             None => workload,
         };
         Some((&holder.meta, holder.template.as_ref()?))
@@ -217,7 +217,7 @@ impl<'a> View<'a> {
     /// A Rollout with no selector of its own takes that of the workload whose template it borrows.
     pub fn selector_of(&self, workload: &'a Workload) -> Option<&'a Selector> {
         let borrowed = || {
-            self.get::<Workload>(workload.template_from.as_ref()?)
+            self.get::<Workload>(workload.workload_ref.as_ref()?)
                 .found()?
                 .selector
                 .as_ref()

@@ -52,6 +52,9 @@ serve
 {{- with .Values.policy.helmManagers }}
 --helm-managers={{ join "," . }}
 {{- end }}
+{{- with (.Values.helmReleases | default dict).storageNamespaces }}
+--helm-storage-namespace={{ join "," . }}
+{{- end }}
 {{- with .Values.webhook.excludedNamespaces }}
 --exclude-namespace={{ join "," . }}
 {{- end }}

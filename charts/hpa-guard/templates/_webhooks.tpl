@@ -14,10 +14,10 @@ annotations:
 {{- end }}
 
 {{/*
-Takes (list $ path), and ends inside namespaceSelector.matchExpressions, for the caller to go on.
+Takes (list $ path).
 The CA is left out, so that every render is the same and no GitOps tool sees drift.
 */}}
-{{- define "hpa-guard.webhookBasics" -}}
+{{- define "hpa-guard.webhookCall" -}}
 {{- $ := first . -}}
 admissionReviewVersions: [v1]
 matchPolicy: Equivalent
@@ -28,11 +28,37 @@ clientConfig:
     namespace: {{ $.Release.Namespace | quote }}
     path: {{ last . }}
     port: {{ int $.Values.service.port }}
+{{- end }}
+
+{{/* Takes the same, and ends inside namespaceSelector.matchExpressions, for the caller to go on. */}}
+{{- define "hpa-guard.webhookBasics" -}}
+{{- $ := first . -}}
+{{ include "hpa-guard.webhookCall" . }}
 namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ concat (list "kube-system" $.Release.Namespace) ($.Values.webhook.excludedNamespaces | default list) | uniq | toJson }}
+{{- end }}
+
+{{/* What the webhooks for Helm releases are sent. */}}
+{{- define "hpa-guard.releaseSecrets" -}}
+# An update matches by its old labels too, which is how the guard learns that a revision has ended.
+objectSelector:
+  matchLabels:
+    owner: helm
+  matchExpressions:
+    - key: status
+      operator: In
+      values: [pending-install, pending-upgrade, pending-rollback, uninstalling]
+rules:
+  {{- include "hpa-guard.webhookRule" (list "CREATE, UPDATE" "" "v1" "secrets") | nindent 2 }}
+matchConditions:
+  - name: is-a-release
+    expression: object.?type.orValue('') == 'helm.sh/release.v1'
+  {{- with .Values.webhook.matchConditions }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 {{- end }}
 
 {{- define "hpa-guard.inAnyMode" -}}

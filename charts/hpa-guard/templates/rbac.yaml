@@ -91,7 +91,7 @@ kind: Role
 metadata:
   {{- include "hpa-guard.metadata" . | nindent 2 }}
 rules:
-  # Turns on an HPA's target, Helm releases under way, and the choice of the replica that audits.
+  # Turns on an HPA's target, the plans and records of Helm releases, and the choice of the replica that audits.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, create, update, delete]

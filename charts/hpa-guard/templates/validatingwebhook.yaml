@@ -33,27 +33,33 @@ webhooks:
       {{- include "hpa-guard.conditions" $ | nindent 6 }}
   {{- end }}
   {{- if include "hpa-guard.isOn" (list . "helmReleases" "enabled") }}
+  {{- $storage := (.Values.helmReleases | default dict).storageNamespaces }}
   - name: releases.hpa-guard.io
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     {{- include "hpa-guard.webhookBasics" (list . "/validate") | nindent 4 }}
         {{- include "hpa-guard.inAnyMode" . | nindent 8 }}
-    # An update matches by its old labels too, which is how the guard learns that a release has ended.
-    objectSelector:
-      matchLabels:
-        owner: helm
+        {{- with $storage }}
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ toJson . }}
+        {{- end }}
+    {{- include "hpa-guard.releaseSecrets" . | nindent 4 }}
+  {{- if $storage }}
+  - name: stored-releases.hpa-guard.io
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    {{- include "hpa-guard.webhookCall" (list . "/validate") | nindent 4 }}
+    namespaceSelector:
       matchExpressions:
-        - key: status
+        - key: kubernetes.io/metadata.name
           operator: In
-          values: [pending-install, pending-upgrade, pending-rollback]
-    rules:
-      {{- include "hpa-guard.webhookRule" (list "CREATE, UPDATE" "" "v1" "secrets") | nindent 6 }}
-    matchConditions:
-      - name: is-a-release
-        expression: object.?type.orValue('') == 'helm.sh/release.v1'
-      {{- with .Values.webhook.matchConditions }}
-      {{- toYaml . | nindent 6 }}
-      {{- end }}
+          values: {{ toJson $storage }}
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
+    {{- include "hpa-guard.releaseSecrets" . | nindent 4 }}
+  {{- end }}
   {{- end }}
   # These two always fail open, so that no pod and no route waits for a guard that is down.
   - name: pods.hpa-guard.io

@@ -1,63 +1,65 @@
-//! Judges a Helm release whole, when Helm creates its Secret and before it applies anything.
+//! Follows a Helm release through the writes of its Secret.
 //!
 //! ```text
-//! Secret --decode--> Manifests --Overlay--> Verdict --> Reply
-//!                                              `-> Plan --> Lease --> each write of the release
+//! create, pending   begin.rs   judge the revision whole, and store its Plan for the writes to come
+//! update, pending              keep the Plan alive, since a hook is starting
+//! update, ended     end.rs     delete the Plan, and record what Helm will compare the next one with
 //! ```
-//!
-//! Only the objects in the Secret's own namespace are judged here. Whoever may write there need not
-//! be allowed to read another, and a finding would tell them of it.
 
+mod begin;
+mod end;
 mod mutators;
 mod plan;
+mod statement;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::future::join_all;
 pub use plan::Plan;
-use plan::Statement;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout_at};
 
-use super::preserve::is_preserved;
-use super::turns::Lane;
-use super::{EndState, Guard, Overlay, Reply};
-use crate::cluster::{ApiError, Reader, ReleaseKey};
-use crate::manifests::{Item, Manifests, ReleaseSecret, Status};
-use crate::metrics::Incomplete;
-use crate::model::{Kind, Name, ObjectRef, Release};
-use crate::policy::{Change, Mode, Softened, Verdict};
-use crate::rules::Field;
-use crate::snapshot::{CountPurpose, Writer};
+use super::{Guard, Reply};
+use crate::cluster::{ApiError, PlanKey};
+use crate::manifests::{HelmRevision, Item, ReleaseSecret, Status};
+use crate::model::{Name, Release, RevisionId};
+use crate::policy::{Change, Mode};
+use crate::snapshot::Writer;
 
 /// A release may take tens of MiB to decode, and a core for a second.
 static DECODERS: Semaphore = Semaphore::const_new(2);
-/// A release with no more judged objects than this is read like that many single writes. A larger
-/// one is judged on the index, and only its denials are confirmed, this many objects at a time.
-const MAX_READ_IN_FULL: usize = 16;
-/// Keeps the plan within the limit on a Lease's annotations.
-const MAX_RECORDED_FINDINGS: usize = 2000;
+/// What all decoded releases may weigh together, in bytes. One that weighs more has it to itself.
+const MAX_WEIGHT: usize = 32 << 20;
+static WEIGHT: Semaphore = Semaphore::const_new(MAX_WEIGHT);
+/// How many namespaces of one release are judged with it. The rest are judged write by write.
+const MAX_NAMESPACES: usize = 8;
 
 /// A create or an update of a release's Secret.
 pub struct ReleaseRequest {
+    /// The Secret's.
     pub namespace: Name,
     pub secret: Arc<ReleaseSecret>,
     pub is_create: bool,
+    /// The revision is a rollback, or was one until this update.
+    pub is_rollback: bool,
     pub user: String,
     pub dry_run: bool,
 }
 
+/// A revision whose Secret has been decoded.
+struct Opened {
+    release: Release,
+    id: RevisionId,
+    revision: HelmRevision,
+    _weight: SemaphorePermit<'static>,
+}
+
 impl ReleaseRequest {
-    fn release(&self) -> Release {
+    fn release_in(&self, namespace: &Name) -> Release {
         Release {
-            namespace: self.namespace.clone(),
+            namespace: namespace.clone(),
             name: self.secret.name.clone(),
         }
-    }
-
-    fn key(&self) -> ReleaseKey {
-        ReleaseKey::new(&self.release(), &self.user)
     }
 }
 
@@ -68,263 +70,132 @@ impl Guard {
         request: &ReleaseRequest,
         deadline: Instant,
     ) -> Option<Reply> {
-        if !request.is_create || request.secret.status == Status::Ended {
-            self.follow_release(request, deadline).await;
+        if self.policy.excludes(&request.namespace) && !self.is_in_storage_namespace(request) {
             return None;
         }
-        // The rest of the time is for storing the plan.
-        let reads_end = deadline - deadline.saturating_duration_since(Instant::now()) / 5;
-        // It answers for every write that follows, so it does not queue behind single ones.
-        let lane = Lane {
-            namespace: request.namespace.clone(),
-            is_suspect: true,
-        };
-        let _turn = self.take_turn(lane, reads_end).await;
-        let reader = Reader::new(&self.api, &self.index, &request.namespace, reads_end);
-        let ((), manifests) = tokio::join!(
-            reader.namespace(),
-            decode(request.secret.clone(), reads_end)
-        );
-        let mode = reader.look(|view| self.policy.mode(view.namespace));
-        if mode == Mode::Off {
-            return self.reply_to_failed_reads(&reader);
-        }
-
-        let mut plan = Plan::default();
-        if request.secret.status == Status::RollingBack {
-            plan.add(Statement::IsRollback);
-        }
-        let mut reply = match &manifests {
-            Ok(manifests) => {
-                self.judge_release(request, manifests, &reader, &mut plan)
-                    .await
+        match (request.secret.status.is_pending(), request.is_create) {
+            (true, true) => self.begin_revision(request, deadline).await,
+            _ if request.dry_run => None,
+            (true, false) => {
+                self.renew_plan(request, deadline).await;
+                None
             }
-            Err(cause) => {
-                let cause = format!("cannot read the Helm release: {cause}");
-                self.reply_incomplete(Incomplete::Object, &request.namespace, &cause, mode)
-            }
-        };
-        if reply.denial.is_none() && !request.dry_run {
-            let (key, revision) = (request.key(), &request.secret.revision);
-            if let Err(error) = within(deadline, self.releases.begin(&key, revision, &plan.0)).await
-            {
-                let cause = format!("cannot record the Helm release: {error}");
-                reply.warnings.extend(
-                    self.reply_incomplete(Incomplete::Read, &request.namespace, &cause, mode)
-                        .warnings,
-                );
-            }
+            (false, _) => self.end_revision(request, deadline).await,
         }
-        Some(reply)
     }
 
     /// The plan of the release that this write is part of, if its own Helm is making it.
-    pub(super) async fn plan_of(
+    pub(super) async fn read_plan(
         &self,
         change: &Change,
         deadline: Instant,
     ) -> Result<Option<Plan>, ApiError> {
-        let Some(release) = change.object.meta().release() else {
+        let Some(key) = self.plan_key(change) else {
             return Ok(None);
         };
-        if !self.policy.is_by_helm(change) {
-            return Ok(None);
-        }
-        let digests = within(
-            deadline,
-            self.releases
-                .read(&ReleaseKey::new(release, &change.writer.user)),
-        )
-        .await?;
-        Ok(digests
-            .map(Plan)
-            .filter(|plan| plan.is_rollback() || plan.has(change.object.meta())))
+        let plans = within(deadline, self.plans.read(&key)).await?;
+        Ok(Plan::choose(plans.into_iter().map(Plan::from), change))
     }
 
     /// The plan of a large release, as this replica last saw it. It is good only for admitting a
-    /// write that it foresaw.
-    pub(super) fn recalled_plan(&self, change: &Change) -> Option<Plan> {
-        if !self.policy.is_by_helm(change) {
-            return None;
-        }
-        let key = ReleaseKey::new(change.object.meta().release()?, &change.writer.user);
-        self.releases.recall(&key).map(Plan).filter(Plan::is_large)
+    /// write that it has judged.
+    pub(super) fn cached_plan(&self, change: &Change) -> Option<Plan> {
+        let plan = Plan::from(self.plans.cached(&self.plan_key(change)?)?);
+        plan.is_large().then_some(plan)
     }
 
-    /// Helm updates the Secret before each hook, and when it is done.
-    async fn follow_release(&self, request: &ReleaseRequest, deadline: Instant) {
-        let (key, revision) = (request.key(), &request.secret.revision);
-        let outcome = match request.secret.status {
-            _ if request.dry_run => Ok(()),
-            Status::Ended => within(deadline, self.releases.end(&key, revision)).await,
-            Status::Installing | Status::Upgrading | Status::RollingBack => {
-                within(deadline, self.releases.renew(&key, revision)).await
-            }
+    fn plan_key(&self, change: &Change) -> Option<PlanKey> {
+        let release = change.object.meta().release()?;
+        let is_by_helm = self.policy.is_by_helm(change);
+        is_by_helm.then(|| PlanKey::new(release, &change.writer.user))
+    }
+
+    async fn renew_plan(&self, request: &ReleaseRequest, deadline: Instant) {
+        let release = if self.is_in_storage_namespace(request) {
+            let Ok(opened) = self.open(request, deadline).await else {
+                return;
+            };
+            opened.release
+        } else {
+            request.release_in(&request.namespace)
         };
-        if let Err(error) = outcome {
-            tracing::warn!(namespace = &*request.namespace, %error, "cannot update a release's record; it will expire");
+        let key = PlanKey::new(&release, &request.user);
+        let renewal = self.plans.renew(&key, request.secret.revision);
+        if let Err(error) = within(deadline, renewal).await {
+            tracing::warn!(namespace = &*request.namespace, %error, "cannot renew a release's plan");
         }
     }
 
-    async fn judge_release(
+    fn is_in_storage_namespace(&self, request: &ReleaseRequest) -> bool {
+        (self.policy.helm_storage_namespaces).contains(&request.namespace)
+    }
+
+    /// The error says why not, and never quotes the release.
+    async fn open(&self, request: &ReleaseRequest, deadline: Instant) -> Result<Opened, String> {
+        let secret = request.secret.clone();
+        let decode = async {
+            let decoder = DECODERS.acquire().await.ok()?;
+            let work = move || (secret.open(), decoder);
+            let (revision, _decoder) = tokio::task::spawn_blocking(work).await.ok()?;
+            // The decoder is held meanwhile, so that the releases behind this one stay compressed.
+            let weight = revision.as_ref().map_or(0, HelmRevision::weight);
+            let weight = WEIGHT.acquire_many(weight.min(MAX_WEIGHT).try_into().ok()?);
+            Some((revision, weight.await.ok()?))
+        };
+        let Ok(Some((revision, weight))) = timeout_at(deadline, decode).await else {
+            return Err("it took too long".to_owned());
+        };
+        let revision = revision.map_err(|error| error.to_string())?;
+        // Anywhere else a Secret is not believed about a namespace that its writer may have no
+        // rights in.
+        let namespace = if self.is_in_storage_namespace(request) {
+            &revision.namespace
+        } else {
+            &request.namespace
+        };
+        Ok(Opened {
+            release: request.release_in(namespace),
+            id: RevisionId {
+                number: request.secret.revision,
+                install: revision.install,
+                is_rollback: request.is_rollback,
+            },
+            revision,
+            _weight: weight,
+        })
+    }
+
+    /// The release's objects, in each namespace that it is judged for. That is the Secret's own,
+    /// unless the install lists it as a storage namespace: whoever may write to one namespace need
+    /// not be allowed to read another, and a finding would tell them of it.
+    fn judged_namespaces<'a>(
         &self,
-        request: &ReleaseRequest,
-        manifests: &Manifests,
-        reader: &Reader<'_>,
-        plan: &mut Plan,
-    ) -> Reply {
-        let mut by_namespace = manifests.by_namespace();
-        let items: Vec<&Item> = by_namespace.remove(&request.namespace).unwrap_or_default();
-        for item in by_namespace.into_values().flatten() {
-            plan.add_object(&item.object);
+        request: &'a ReleaseRequest,
+        opened: &'a Opened,
+    ) -> BTreeMap<&'a Name, Vec<&'a Item>> {
+        let mut namespaces = opened.revision.manifests.by_namespace();
+        namespaces.entry(&opened.release.namespace).or_default();
+        if self.is_in_storage_namespace(request) {
+            let is_new = |name: &Name| self.index.namespace(name).is_none();
+            namespaces.retain(|name, _| self.indexed_mode(name) != Mode::Off || is_new(name));
+        } else {
+            namespaces.retain(|name, _| **name == request.namespace);
         }
+        namespaces.into_iter().take(MAX_NAMESPACES).collect()
+    }
 
-        // The Secret's review names no field manager.
-        let manager = self
-            .policy
-            .settings
-            .helm_managers
-            .first()
-            .map(|name| name.trim_end_matches('*').to_owned());
-        let writer = Writer {
+    /// The Secret's review names no field manager, so this takes the first that Helm is known by.
+    fn helm_writer(&self, request: &ReleaseRequest) -> Writer {
+        let manager = self.policy.settings.helm_managers.first();
+        Writer {
             user: request.user.clone(),
-            manager,
-        };
-        let replaces = (request.secret.status != Status::Installing).then(|| request.release());
-        let mut overlay = Overlay::new(
-            &self.policy,
-            reader,
-            manifests,
-            &items,
-            writer.clone(),
-            replaces,
-        );
-        let (end, mut verdict) = read_and_judge(reader, &mut overlay).await;
-        if request.secret.status == Status::RollingBack {
-            for judged in &mut verdict.findings {
-                judged.soften(Softened::GoingBack);
-            }
-        }
-        mutators::leave_to_own_writes(reader, &overlay, &mut verdict).await;
-
-        self.fill_plan(plan, &overlay, &end, &verdict);
-        let cause = self.note_failed_reads(reader, None);
-        if cause.is_none() {
-            plan.add(Statement::Judged(&request.namespace));
-        }
-        self.record(&verdict, None, &writer, request.dry_run);
-        Reply::of(&verdict, cause.as_deref())
-    }
-
-    fn fill_plan(&self, plan: &mut Plan, overlay: &Overlay, end: &EndState, verdict: &Verdict) {
-        let mut undecided_counts = BTreeSet::new();
-        for judged in verdict.findings.iter().take(MAX_RECORDED_FINDINGS) {
-            let subject = &judged.finding.fault.subject;
-            if !matches!(
-                judged.softened,
-                Some(Softened::MayBeMutated | Softened::Unconfirmed)
-            ) || verdict.mode != Mode::Enforce
-            {
-                plan.add(Statement::Reported(&judged.finding));
-                continue;
-            }
-            plan.add(Statement::Undecided(&judged.finding));
-            if subject.field == Field::REPLICAS {
-                undecided_counts.insert(&subject.object.id);
-            }
-        }
-        overlay.look(|before, _| {
-            end.changes().after(before, |after| {
-                for change in &end.writes {
-                    plan.add_object(&change.object);
-                    let meta = change.object.meta();
-                    if is_preserved(&self.policy, meta, after) {
-                        plan.add(Statement::Preserves(meta));
-                    }
-                    // Helm 3 does not show whether the release before this one set the count.
-                    let is_count_known = overlay.sets_replicas(&meta.id)
-                        || change.count_falls()
-                        || !after.is_autoscaled(&meta.id);
-                    if change.count_purpose == CountPurpose::TurnsAutoscalingOn {
-                        plan.add(Statement::TurnsAutoscalingOn(meta));
-                    } else if change.counts().is_some()
-                        && is_count_known
-                        && !undecided_counts.contains(&meta.id)
-                    {
-                        plan.add(Statement::JudgedCount(meta));
-                    }
-                }
-            });
-        });
-    }
-}
-
-/// Reads until one denial is confirmed, or none is left.
-async fn read_and_judge(reader: &Reader<'_>, overlay: &mut Overlay<'_>) -> (EndState, Verdict) {
-    let mut unread = BTreeSet::from_iter(overlay.judged(|_| true));
-    let mut next = Vec::new();
-    if unread.len() <= MAX_READ_IN_FULL {
-        next.extend(unread.iter().cloned());
-    } else {
-        let updated = overlay.judged(|change| change.stored.is_some() && !change.is_neutral());
-        tokio::join!(reader.list(Kind::LimitRange), overlay.read_stored(&updated));
-    }
-    loop {
-        read_like_writes(reader, overlay, &next).await;
-        unread.retain(|id| !next.contains(id));
-        let (mut end, mut verdict) = overlay.judge();
-        if verdict.would_deny().next().is_some() {
-            tokio::join!(
-                reader.confirm(verdict.would_deny().collect()),
-                overlay.find_ways_back(&verdict)
-            );
-            (end, verdict) = overlay.judge();
-        }
-        match to_read_next(&verdict, &unread) {
-            Some(ids) => next = ids,
-            None => return (end, verdict),
+            manager: manager.map(|name| name.trim_end_matches('*').to_owned()),
         }
     }
 }
 
-/// The first few objects of denials that have not been read live. `None` once the verdict stands.
-fn to_read_next(verdict: &Verdict, unread: &BTreeSet<ObjectRef>) -> Option<Vec<ObjectRef>> {
-    let mut next = Vec::new();
-    for finding in verdict.would_deny() {
-        let mut ids = finding
-            .fault
-            .sites()
-            .map(|site| &site.object.id)
-            .filter(|id| unread.contains(id))
-            .peekable();
-        ids.peek()?;
-        if next.len() < MAX_READ_IN_FULL {
-            next.extend(ids.cloned());
-        }
-    }
-    if next.is_empty() { None } else { Some(next) }
-}
-
-async fn read_like_writes(reader: &Reader<'_>, overlay: &mut Overlay<'_>, ids: &[ObjectRef]) {
-    tokio::join!(reader.list_autoscalers(), overlay.read_stored(ids));
-    let mut reads = Vec::new();
-    for change in ids.iter().filter_map(|id| overlay.change(id)) {
-        reads.push(reader.for_change(&change.object, change.is_neutral()));
-    }
-    join_all(reads).await;
-}
-
-/// The error says why not, and never quotes the release.
-async fn decode(secret: Arc<ReleaseSecret>, deadline: Instant) -> Result<Manifests, String> {
-    let decoded = async {
-        let turn = DECODERS.acquire().await.ok()?;
-        let work = move || (secret.manifests(), turn).0;
-        tokio::task::spawn_blocking(work).await.ok()
-    };
-    match timeout_at(deadline, decoded).await {
-        Ok(Some(manifests)) => manifests.map_err(|error| error.to_string()),
-        _ => Err("it took too long".to_owned()),
-    }
+fn is_install(request: &ReleaseRequest) -> bool {
+    request.secret.status == Status::Installing || request.secret.revision == 1
 }
 
 async fn within<T>(

@@ -26,14 +26,16 @@ pub(super) async fn leave_to_own_writes(
     if curable.is_empty() {
         return;
     }
-    let manifests = overlay.manifests_of(&Vec::from_iter(curable.into_iter().cloned()));
+    let curable = Vec::from_iter(curable.into_iter().cloned());
     join_all(MUTATORS.iter().map(|kind| reader.list(kind))).await;
 
     let are_unknown = !reader.failed().is_disjoint(MUTATORS);
-    let mutated = manifests
-        .iter()
-        .filter(|(id, manifest)| are_unknown || has_a_mutator(overlay, id, manifest));
-    let mutated: BTreeSet<&ObjectRef> = mutated.map(|(id, _)| id).collect();
+    let mut mutated = BTreeSet::new();
+    overlay.for_each_manifest(&curable, |id, manifest| {
+        if are_unknown || has_a_mutator(overlay, id, &manifest) {
+            mutated.insert(id.clone());
+        }
+    });
     for judged in &mut verdict.findings {
         if curable_objects(&judged.finding).any(|id| mutated.contains(id)) {
             judged.soften(Softened::MayBeMutated);

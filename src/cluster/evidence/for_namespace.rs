@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Evidence, Failures, Reader, for_environment};
-use crate::cluster::{Api, ApiError, Index};
+use crate::cluster::{Api, ApiError, DeclaredCounts, Index};
 use crate::metrics::{Metrics, Purpose};
 use crate::model::{Hpa, Kind, Kinds, Name, ObjectRef, Pod, Workload};
 use crate::snapshot::{Environment, Presence, View};
@@ -31,6 +31,7 @@ pub struct Cluster {
     /// Grows by what discovery finds, so that each custom kind is looked up once.
     environment: Mutex<Arc<Environment>>,
     environment_failures: Failures,
+    declared_counts: DeclaredCounts,
     /// It reads round after round, so one read at a time, and as little as it can.
     is_background: bool,
 }
@@ -49,6 +50,7 @@ impl Cluster {
             environment: Mutex::new(index.environment()),
             index,
             environment_failures,
+            declared_counts: DeclaredCounts::default(),
             is_background: false,
         })
     }
@@ -68,7 +70,16 @@ impl Cluster {
             environment: Mutex::new(environment),
             index,
             environment_failures,
+            declared_counts: DeclaredCounts::default(),
             is_background: true,
+        }
+    }
+
+    /// Adds what the guard has recorded of Helm releases, which their objects do not show.
+    pub fn with_declared_counts(self, declared_counts: DeclaredCounts) -> Self {
+        Self {
+            declared_counts,
+            ..self
         }
     }
 
@@ -146,6 +157,7 @@ impl Cluster {
         }
         self.around_targets(&reader).await;
         self.targets(&reader, BTreeSet::new()).await;
+        reader.add_declared_counts(&self.declared_counts);
         reader.finish()
     }
 

@@ -46,7 +46,7 @@ impl Reader<'_> {
     pub async fn confirm(&self, denials: Vec<&Finding>) -> bool {
         let kinds: Kinds = denials.iter().map(|finding| finding.depends_on()).collect();
         self.recheck_uninstalled(kinds).await;
-        if denials.is_empty() || !self.is_large() {
+        if denials.is_empty() {
             return false;
         }
         let environment = self.environment();
@@ -59,7 +59,8 @@ impl Reader<'_> {
         let sites = denials.iter().flat_map(|finding| finding.fault.sites());
         let hpas: BTreeSet<ObjectRef> = sites
             .map(|site| site.object.id.clone())
-            .filter(|id| id.kind.is_autoscaler() && !self.is_read_or_planned(id))
+            .filter(|id| id.kind.is_autoscaler() && !self.lists(id.kind))
+            .filter(|id| !self.is_read_or_planned(id))
             .collect();
         let reads_anything = !lists.is_empty() || !hpas.is_empty();
         join!(
@@ -72,16 +73,12 @@ impl Reader<'_> {
 
     /// Reads the HPAs that scale a workload.
     pub async fn hpas_of(&self, id: &ObjectRef) {
-        if !self.is_large() {
-            return self.list_autoscalers().await;
-        }
-        let known = self.look(|view| {
-            view.referrers::<Hpa>(id)
-                .iter()
-                .map(|hpa| hpa.meta.id.clone())
-                .collect()
+        let unlisted = self.look(|view| {
+            let hpas = view.referrers::<Hpa>(id).into_iter();
+            let ids = hpas.map(|hpa| hpa.meta.id.clone());
+            ids.filter(|id| !self.lists(id.kind)).collect()
         });
-        self.get_each(known).await;
+        join!(self.list_autoscalers(), self.get_each(unlisted));
     }
 
     async fn for_write(&self, object: &Object) {
@@ -121,14 +118,14 @@ impl Reader<'_> {
 
     async fn for_workload(&self, workload: &Workload) {
         let id = &workload.meta.id;
-        join!(self.list_autoscalers(), self.lender(id));
+        join!(self.list_autoscalers(), self.workload_ref(id));
         self.neighbours(id).await;
         let autoscaled: Vec<ObjectRef> = self.look_ahead(|view| {
-            let borrowers = view
+            let rollouts = view
                 .referrers::<Workload>(id)
                 .into_iter()
-                .map(|borrower| &borrower.meta.id);
-            let sharing_the_template = [id].into_iter().chain(borrowers);
+                .map(|rollout| &rollout.meta.id);
+            let sharing_the_template = [id].into_iter().chain(rollouts);
             sharing_the_template
                 .filter(|id| view.is_autoscaled(id))
                 .take(MAX_POD_LISTS)
@@ -282,7 +279,7 @@ impl Reader<'_> {
                 .collect(),
             // A custom resource's labels are not known until its pods are, so any Service may
             // match.
-            None if snapshot.workload.found().is_some() && !self.is_large() => snapshot
+            None if snapshot.workload.found().is_some() && self.lists(Kind::Service) => snapshot
                 .view
                 .all::<Service>()
                 .into_iter()
@@ -328,7 +325,7 @@ impl Reader<'_> {
 
     /// The HPAs' targets that the index lacks. If `thorough`, and if they are few, all of them.
     fn targets_in_doubt(&self, thorough: bool) -> Vec<ObjectRef> {
-        if self.is_large() {
+        if !self.lists(Kind::Deployment) {
             return Vec::new();
         }
         self.look_ahead(|view| {

@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Evidence, for_environment};
-use crate::cluster::{Api, ApiError, Index, ReadFailure, Url};
+use crate::cluster::{Api, ApiError, DeclaredCounts, Index, ReadFailure, Url};
 use crate::model::{
     Kind, Kinds, Name, Namespace, Object, ObjectRef, PodTemplate, Selector, Workload,
 };
@@ -29,7 +29,7 @@ pub struct Reader<'a> {
     /// What lies below the evidence.
     index: Option<&'a Index>,
     pub(super) name: Name,
-    /// The kinds that are not listed, since the namespace is large.
+    /// The kinds that are not listed, since the namespace is large and their watches work.
     left_to_index: Kinds,
     deadline: Instant,
     pub(super) evidence: Mutex<Evidence>,
@@ -53,15 +53,11 @@ impl<'a> Reader<'a> {
         let namespace = index
             .namespace(name)
             .unwrap_or_else(|| Arc::new(Namespace::bare(name)));
-        let left_to_index = if index.size_of(name) > LARGE_NAMESPACE {
-            index
-                .synced()
-                .iter()
-                .filter(|kind| kind.is_in_inventory())
-                .collect()
-        } else {
-            Kinds::empty()
-        };
+        let mut left_to_index = Kinds::empty();
+        if index.size_of(name) > LARGE_NAMESPACE {
+            left_to_index =
+                (index.synced() - index.stale()) & Kind::all_that(Kind::is_in_inventory);
+        }
         Self {
             index: Some(index),
             left_to_index,
@@ -95,8 +91,9 @@ impl<'a> Reader<'a> {
         self.evidence.into_inner()
     }
 
-    pub fn is_large(&self) -> bool {
-        !self.left_to_index.is_empty()
+    /// Whether a kind is listed. If not, the index stands in for the list.
+    pub fn lists(&self, kind: Kind) -> bool {
+        !self.left_to_index.contains(kind)
     }
 
     pub(super) fn left_to_index(&self) -> Kinds {
@@ -147,6 +144,18 @@ impl<'a> Reader<'a> {
         self.planned.lock().insert(object);
     }
 
+    /// Tells each workload whether its Helm release sets `spec.replicas`.
+    pub(super) fn add_declared_counts(&self, counts: &DeclaredCounts) {
+        let declare = |object: &Object| {
+            let workload = object.get::<Workload>()?;
+            let key = (workload.meta.release()?.clone(), workload.meta.digest());
+            Some(workload.declared_by(counts.get(&key)?.clone()).into())
+        };
+        let inventory = &mut self.evidence.lock().inventory;
+        let declared: Vec<Object> = inventory.iter().filter_map(declare).collect();
+        inventory.extend(declared);
+    }
+
     /// Counts an object as stored.
     pub fn assume(&self, object: Object) {
         self.evidence.lock().inventory.insert(object);
@@ -185,7 +194,7 @@ impl<'a> Reader<'a> {
     }
 
     pub async fn list_again(&self, kind: Kind) {
-        if !self.left_to_index.contains(kind) {
+        if self.lists(kind) {
             self.list_in_full(kind).await;
         }
     }
@@ -252,10 +261,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads one object in full, for what its facts leave out.
-    pub async fn get_json(&self, id: &ObjectRef) -> Option<Value> {
+    pub async fn get_text(&self, id: &ObjectRef) -> Option<String> {
         let text = self.get_again(id).await;
         self.once(Read::Get(id.clone()), async {}).await;
-        serde_json::from_str(&text?).ok()
+        text
     }
 
     pub async fn get_again(&self, id: &ObjectRef) -> Option<String> {

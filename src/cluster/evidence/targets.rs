@@ -25,17 +25,17 @@ impl Reader<'_> {
             // It can never be scaled, so its state does not matter.
             None | Some(_) => {}
         }
-        self.lender(id).await;
+        self.workload_ref(id).await;
     }
 
     /// Reads the workload whose template a Rollout borrows.
-    pub(super) async fn lender(&self, id: &ObjectRef) {
-        let lender =
-            self.look_ahead(|view| view.get::<Workload>(id).found()?.template_from.clone());
-        if let Some(lender) = lender
-            && lender.kind.is_scalable()
+    pub(super) async fn workload_ref(&self, id: &ObjectRef) {
+        let referenced =
+            self.look_ahead(|view| view.get::<Workload>(id).found()?.workload_ref.clone());
+        if let Some(referenced) = referenced
+            && referenced.kind.is_scalable()
         {
-            self.get(&lender).await;
+            self.get(&referenced).await;
         }
     }
 

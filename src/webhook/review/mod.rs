@@ -7,7 +7,7 @@ use self::envelope::{Envelope, GroupVersionKind, Operation, Request, Sent};
 use self::texts::Texts;
 use crate::admission::{self, ReleaseRequest, Unreadable, WriteRequest};
 use crate::cluster::Attempt;
-use crate::manifests::ReleaseSecret;
+use crate::manifests::{ReleaseSecret, Status};
 use crate::model::{Kind, Object, Text};
 use crate::policy::Change;
 use crate::snapshot::Writer;
@@ -65,12 +65,17 @@ impl Request<'_> {
         if !self.is_write() || (&**group, &**kind) != ("", "Secret") {
             return None;
         }
-        let Some(Sent::Text(secret)) = self.object else {
-            return None;
+        let decode = |sent: &Option<Sent>| match sent {
+            Some(Sent::Text(secret)) => ReleaseSecret::decode(secret.get()),
+            _ => None,
         };
+        let secret = decode(&self.object)?;
+        let is_rollback = |secret: &ReleaseSecret| secret.status == Status::RollingBack;
         Some(ReleaseRequest {
             namespace: self.namespace.clone(),
-            secret: ReleaseSecret::decode(secret.get())?.into(),
+            is_rollback: is_rollback(&secret)
+                || decode(&self.old_object).is_some_and(|old| is_rollback(&old)),
+            secret: secret.into(),
             is_create: !self.is_update(),
             user: self.writer().user,
             dry_run: self.dry_run,

@@ -55,7 +55,10 @@ impl<'a> Texts<'a> {
     /// Both whole pod templates, if they differ.
     pub fn changed_templates(&self) -> Option<Templates> {
         let (stored, written) = (template(self.old_object)?, template(self.object)?);
-        (stored != written).then_some(Templates { stored, written })
+        (stored != written).then(|| Templates {
+            stored: stored.to_string(),
+            written: written.to_string(),
+        })
     }
 }
 

@@ -54,6 +54,43 @@ fn verdicts_are_right_while_the_watches_hang() {
 }
 
 #[test]
+fn no_duplicate_passes_in_silence_while_the_watch_is_down() {
+    let (proxy, bed) = behind_proxy(&private_cluster());
+    let ns = large(&bed);
+    let claims = "delete leases -n hpa-guard -l hpa-guard.io/claim";
+    let refuse_watches = || {
+        proxy.inject(Fault::Refuse(500), |call| call.is_watch);
+        proxy.cut_watches();
+    };
+    // A watch that hangs is distrusted before a claim expires, so there the test waits for that.
+    let outages: [(&str, &dyn Fn(), bool); 2] = [
+        ("silent", &|| proxy.freeze_watches(), false),
+        ("refused", &refuse_watches, true),
+    ];
+    for (name, take_watches_away, skips_the_wait) in outages {
+        let web = canary(name);
+        ns.given([&web]);
+        take_watches_away();
+        ns.given([&hpa(name, &web)]);
+        let second = || ns.dry_run().create(&hpa("second", &web));
+        if skips_the_wait {
+            bed.cluster.kubectl(claims.split(' ')).run().assert_clean();
+        }
+        eventually("the claim to expire", || {
+            second().assert_denied(DUPLICATE, &[name]);
+            let held = claims.replace("delete", "get -o name");
+            bed.cluster.kubectl(held.split(' ')).run().stdout.is_empty()
+        });
+        assert!(!index_has_hpa(&ns, &web), "the index must be out of date");
+        second().assert_denied(DUPLICATE, &[name]);
+    }
+
+    proxy.inject(Fault::Refuse(500), is_about_hpas);
+    ns.create(&hpa("second", &canary("refused")))
+        .assert_warned(INCOMPLETE, &["horizontalpodautoscalers"]);
+}
+
+#[test]
 fn of_each_kind_of_racing_pair_one_write_lands() {
     let replicas = Replicas::start(&private_cluster());
     let large = large(&replicas.b);

@@ -71,38 +71,6 @@ fn a_read_that_fails_softens_only_the_rules_that_rest_on_it() {
         .assert_denied(DUPLICATE, &["first"]);
 }
 
-/// The Services would arrive before the deadline, and the review would then find the other fault.
-#[test]
-fn a_confirmed_duplicate_does_not_wait_for_slow_reads() {
-    let (proxy, bed) = behind_proxy(&shared().cluster);
-    let (ns, web) = (
-        bed.namespace(Some("enforce")),
-        canary("web").with_bare_container(),
-    );
-    ns.given([
-        &web,
-        &hpa("first", &web).metrics([container_utilization("app", "cpu")]),
-    ]);
-    eventually("the index to have the HPA", || index_has_hpa(&ns, &web));
-    ns.create(&hpa("second", &web))
-        .assert_denied(DUPLICATE, &["first"])
-        .assert_denied("missing-request", &["logs"]);
-
-    proxy.freeze_watches();
-    proxy.inject(Fault::Delay(Duration::from_secs(3)), |call| {
-        call.path.ends_with("/services") && !call.is_watch
-    });
-    eventually("a denial that did not wait", || {
-        let denied = ns.create(&hpa("second", &web));
-        denied.assert_denied(DUPLICATE, &["first"]).denials().len() == 1
-    });
-
-    // The index still has this HPA, so only the list may decide.
-    ns.delete(&hpa("first", &web)).assert_clean();
-    let successor = hpa("second", &web).metrics([container_utilization("app", "cpu")]);
-    ns.create(&successor).assert_admitted();
-}
-
 #[test]
 fn a_neighbour_that_cannot_be_read_is_not_taken_for_absent() {
     let (proxy, bed) = behind_proxy(&shared().cluster);

@@ -1,6 +1,8 @@
 //! Whole releases and rollbacks, with real Helm 3 and 4 and with kubectl.
 
+mod flux;
 mod record;
+mod revisions;
 mod traps;
 mod unseen;
 mod whole;

@@ -83,7 +83,7 @@ fn a_killed_helms_record_excuses_nobody_else_and_expires() {
             &json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}),
         )
         .assert_clean();
-    by("helm").assert_denied("no-requests", &["web"]);
+    by("helm").assert_warned("no-requests", &["web"]);
     eventually("the sweep", || records(&bed, &home).is_empty());
 }
 
@@ -139,7 +139,16 @@ fn no_value_or_rendered_secret_reaches_a_log_an_event_a_metric_a_lease_or_a_mess
     eventually("an Event for the denial", || {
         !ns.events_about("metric-target-mismatch").is_empty()
     });
-    seen.push(json!(records(&bed, &home)).to_string());
+    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{home}/leases");
+    let leases = bed.cluster.api().get_path(&leases);
+    for lease in leases.json()["items"].as_array().unwrap() {
+        if let Some(record) = lease["metadata"]["annotations"]["hpa-guard.io/record"].as_str() {
+            let gzip = BASE64_STANDARD.decode(record).unwrap();
+            seen.push(std::io::read_to_string(flate2::read::GzDecoder::new(&*gzip)).unwrap());
+        }
+    }
+    assert!(seen.last().unwrap().contains("lastEnded"));
+    seen.push(leases.stdout);
     seen.push(
         ns.get_path(&format!("/api/v1/namespaces/{}/events", ns.name))
             .stdout,
@@ -169,4 +178,34 @@ fn a_release_that_cannot_be_decoded_is_admitted_with_the_cause() {
     );
     ns.create(&secret.set("/type", "Opaque").set("/metadata/name", "other"))
         .assert_clean();
+}
+
+#[test]
+fn a_rollback_goes_through_when_its_plan_cannot_be_stored_or_an_older_one_is_left() {
+    let proxy = testbed::FaultProxy::start(&shared().cluster).unwrap();
+    let options = GuardOptions {
+        kubeconfig: Some(proxy.kubeconfig().into()),
+        ..guard_options().scope(&unique_name())
+    };
+    let bed = Bed::start(&shared().cluster, options).unwrap();
+    let web = deployment("web").without_pods();
+    // With only deletions refused, the upgrade's plan is still there for the rollback.
+    for refused_from_the_upgrade_on in [http::Method::POST, http::Method::DELETE] {
+        let ns = bed.namespace(Some("enforce"));
+        release(&ns, Helm::V3, &[web.clone(), hpa("old", &web)]).assert_clean();
+        let refuse = |method: http::Method| {
+            proxy.inject(testbed::Fault::Refuse(500), move |call| {
+                call.method == method && call.path.contains("/leases")
+            })
+        };
+        refuse(refused_from_the_upgrade_on);
+        release(&ns, Helm::V3, &[memory_only(&web)]).assert_admitted();
+        refuse(http::Method::POST);
+        ns.given([&hpa("other", &web).metrics([utilization("memory")])]);
+        ns.helm(Helm::V3, "rollback shop", &[])
+            .assert_warned("check-incomplete", &["cannot record the Helm release"])
+            .assert_warned("duplicate-hpa", &["HPA old", "HPA other"]);
+        assert!(exists(&ns, &hpa("old", &web)));
+        proxy.heal();
+    }
 }

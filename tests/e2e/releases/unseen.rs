@@ -60,7 +60,7 @@ fn the_first_fix_gets_kubectl_through_turning_autoscaling_off() {
 }
 
 #[test]
-fn helms_workload_is_not_denied_over_an_hpa_of_its_own_release() {
+fn a_helm_release_whose_secret_is_not_seen_only_warns_so_no_rollback_is_denied() {
     let options = guard_options()
         .scope(&unique_name())
         .chart_value("helmReleases.enabled=false");
@@ -70,13 +70,14 @@ fn helms_workload_is_not_denied_over_an_hpa_of_its_own_release() {
     );
     for helm in BOTH {
         let ns = bed.namespace(Some("enforce"));
-        release(&ns, helm, &[web.clone(), hpa("own", &web)]).assert_clean();
-        release(&ns, helm, &[memory_only(&web)]).assert_warned("missing-request", &["HPA own"]);
-
-        release(&ns, helm, &[web.image("app:2")]).assert_clean();
-        ns.given([&hpa("other", &web)]);
-        release(&ns, helm, &[memory_only(&web).image("app:3")])
-            .assert_denied("missing-request", &["HPA other"]);
+        release(&ns, helm, &[web.clone(), hpa("old", &web)]).assert_clean();
+        release(&ns, helm, &[web.clone(), hpa("new", &web)])
+            .assert_warned("duplicate-hpa", &["HPA new", "HPA old"]);
+        ns.helm(helm, "rollback shop", &[])
+            .assert_warned("duplicate-hpa", &["HPA new", "HPA old"]);
+        assert!(exists(&ns, &hpa("old", &web)) && !exists(&ns, &hpa("new", &web)));
+        release(&ns, helm, &[memory_only(&web), hpa("old", &web)])
+            .assert_warned("missing-request", &["HPA old"]);
     }
 }
 

@@ -2,22 +2,25 @@
 //!
 //! `check --cluster` does this with files, and the webhook with a Helm release.
 
+mod write;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::going_back::mark_ways_back;
+use self::write::PredictedWrite;
+pub use self::write::{Apply, HelmApply};
 use super::preserve::is_preserved;
+use super::rollback::detect_rollbacks;
 use crate::cluster::Reader;
-use crate::manifests::{Applied, Item, Manifests};
+use crate::manifests::{Item, Manifests};
 use crate::model::{
-    Hpa, Kind, Kinds, Labels, MutatingWebhook, MutatingWebhooks, Namespace, Object, ObjectRef,
-    Release, Workload,
+    Hpa, Kind, Kinds, Labels, Meta, MutatingWebhook, MutatingWebhooks, Namespace, Object, ObjectRef,
 };
-use crate::policy::{Change, Changes, Policy, Templates, Verdict};
-use crate::snapshot::{CountPurpose, View, Writer, manager_matches};
+use crate::policy::{Change, Changes, Policy, Softened, Verdict};
+use crate::rules::{Field, Finding, Site};
+use crate::snapshot::{CountPurpose, View};
 
 /// How many stored objects are read at once.
 const AT_ONCE: usize = 8;
@@ -26,17 +29,8 @@ pub struct Overlay<'a> {
     policy: &'a Policy,
     reader: &'a Reader<'a>,
     manifests: &'a Manifests,
-    writer: Writer,
-    /// The release whose other objects Helm will delete.
-    replaces: Option<Release>,
-    writes: BTreeMap<ObjectRef, PlannedWrite<'a>>,
-}
-
-struct PlannedWrite<'a> {
-    item: &'a Item,
-    change: Change,
-    /// The count may fall back to 1, or stay.
-    is_count_in_doubt: bool,
+    apply: Apply<'a>,
+    writes: BTreeMap<ObjectRef, PredictedWrite<'a>>,
 }
 
 /// What the manifests lead to, on the evidence so far.
@@ -66,8 +60,7 @@ impl<'a> Overlay<'a> {
         reader: &'a Reader<'a>,
         manifests: &'a Manifests,
         items: &[&'a Item],
-        writer: Writer,
-        replaces: Option<Release>,
+        apply: Apply<'a>,
     ) -> Self {
         let mut writes = BTreeMap::new();
         reader.look(|view| {
@@ -75,15 +68,7 @@ impl<'a> Overlay<'a> {
                 let (id, stored) = (item.object.id(), view.object(item.object.id()).found());
                 // Only the /scale of a stored custom resource knows its selector.
                 if stored.is_none() || id.kind != Kind::Other {
-                    let change = change_over(item, item.object.clone(), stored, &writer);
-                    writes.insert(
-                        id.clone(),
-                        PlannedWrite {
-                            item,
-                            change,
-                            is_count_in_doubt: false,
-                        },
-                    );
+                    writes.insert(id.clone(), apply.estimate(item, stored));
                 }
             }
         });
@@ -94,8 +79,7 @@ impl<'a> Overlay<'a> {
             policy,
             reader,
             manifests,
-            writer,
-            replaces,
+            apply,
             writes,
         }
     }
@@ -113,83 +97,92 @@ impl<'a> Overlay<'a> {
         self.writes.get(id).map(|write| &write.change)
     }
 
-    pub fn sets_replicas(&self, id: &ObjectRef) -> bool {
-        self.writes
-            .get(id)
-            .is_some_and(|write| write.item.sets_replicas)
-    }
-
-    /// These objects as their author wrote them.
-    pub fn manifests_of(&self, ids: &[ObjectRef]) -> BTreeMap<ObjectRef, Value> {
+    /// Shows `visit` each of these objects as its author wrote it.
+    pub fn for_each_manifest(&self, ids: &[ObjectRef], mut visit: impl FnMut(&ObjectRef, Value)) {
+        let items = ids.iter().filter_map(|id| Some(self.writes.get(id)?.item));
         self.manifests
-            .json(ids.iter().filter_map(|id| Some(self.writes.get(id)?.item)))
+            .for_each_json(items, |item, manifest| visit(item.object.id(), manifest));
     }
 
     /// Reads these objects in full. Their facts do not say which of their fields an apply leaves in
     /// place.
     pub async fn read_stored(&mut self, ids: &[ObjectRef]) {
         let reader = self.reader;
-        // In batches, so that few whole objects are in memory at a time.
+        // In batches and as text, so that few parsed objects are in memory at a time.
         for batch in ids.chunks(32 * AT_ONCE) {
-            let written = self.manifests_of(batch);
+            let mut manifests = BTreeMap::new();
+            self.for_each_manifest(batch, |id, manifest| {
+                manifests.insert(id.clone(), manifest.to_string());
+            });
             let reads = stream::iter(batch.to_vec())
-                .map(|id| async move { (reader.get_json(&id).await, id) });
+                .map(|id| async move { (reader.get_text(&id).await, id) });
             let mut reads = reads.buffered(AT_ONCE);
             while let Some((stored, id)) = reads.next().await {
-                self.apply(&id, written.get(&id).zip(stored.as_ref()));
+                self.predict(&id, manifests.remove(&id), stored);
             }
         }
     }
 
-    /// `json` is the manifest with the stored object, if there is one.
-    fn apply(&mut self, id: &ObjectRef, json: Option<(&Value, &Value)>) {
-        let is_by_helm = self.is_by_helm();
+    fn predict(&mut self, id: &ObjectRef, manifest: Option<String>, stored_text: Option<String>) {
         let Some(write) = self.writes.get_mut(id) else {
             return;
         };
         let stored = self.reader.look(|view| view.object(id).found().cloned());
-        write.change = change_over(
-            write.item,
-            write.item.object.clone(),
-            stored.as_ref(),
-            &self.writer,
-        );
-        if let Some((written, stored_json)) = json {
-            let applied = Applied::new(written, stored_json, |manager| {
-                let is_helm_too =
-                    is_by_helm && manager_matches(manager, &self.policy.settings.helm_managers);
-                is_helm_too || self.writer.manager.as_deref() == Some(manager)
-            });
-            if let Ok(object) = Object::decode(id.kind, &applied.object.to_string()) {
-                write.change = change_over(write.item, object, stored.as_ref(), &self.writer);
+        let [manifest, stored_json] =
+            [manifest, stored_text].map(|text| serde_json::from_str::<Value>(&text?).ok());
+        let predicted = match (&manifest, &stored, &stored_json) {
+            (Some(manifest), Some(stored), Some(json)) => {
+                (self.apply).predict(self.policy, (write.item, manifest), (stored, json))
             }
-            write.is_count_in_doubt = !write.item.sets_replicas && !applied.removes_for_certain;
-            if applied.changes_template || changes_template_facts(&write.change) {
-                let [stored, written] =
-                    [stored_json, written].map(|object| object["spec"]["template"].clone());
-                write.change.templates = Some(Arc::new(Templates { stored, written }));
-            }
-        }
+            _ => None,
+        };
+        *write = predicted.unwrap_or_else(|| self.apply.estimate(write.item, stored.as_ref()));
         self.reader.plan(write.change.object.clone());
     }
 
     /// Finds out which of the writes that `verdict` denies return to an earlier pod template.
-    pub async fn find_ways_back(&mut self, verdict: &Verdict) {
-        let changes = self
-            .writes
-            .values_mut()
-            .map(|write| &mut write.change)
-            .collect();
-        mark_ways_back(self.reader, changes, verdict).await;
+    pub async fn detect_rollbacks(&mut self, verdict: &Verdict) {
+        let changes = self.writes.values_mut().map(|write| &mut write.change);
+        detect_rollbacks(self.reader, changes.collect(), verdict).await;
     }
 
     pub fn judge(&self) -> (EndState, Verdict) {
-        self.look(|view, unread| {
+        let (end, mut verdict) = self.look(|view, unread| {
             let end = self.end_state(view);
             let unread = end.changes().after(view, unread);
             let verdict = self.policy.judge_changes(end.changes(), view, unread);
             (end, verdict)
-        })
+        });
+        for judged in &mut verdict.findings {
+            if let Some(doubt) = self.doubt_about(&judged.finding) {
+                judged.soften(doubt);
+            }
+        }
+        (end, verdict)
+    }
+
+    /// Why a finding may not come true, where Helm's previous revision is unknown.
+    fn doubt_about(&self, finding: &Finding) -> Option<Softened> {
+        let may_delete_anything = self.apply.helm.is_some_and(|helm| helm.previous.is_none());
+        // An object that was made again by hand has lost Helm's annotations.
+        let may_be_deleted = |Site { object, .. }: &Site| {
+            !self.writes.contains_key(&object.id)
+                && object.release.is_none()
+                && object.owner.is_none()
+                && object.id.kind.is_autoscaler()
+        };
+        let is_guessed = |site: &Site| match self.writes.get(&site.object.id) {
+            Some(write) if site.field == Field::REPLICAS => write.is_template_in_doubt,
+            Some(write) => write.are_facts_in_doubt,
+            None => false,
+        };
+        if may_delete_anything && finding.fault.sites().any(may_be_deleted) {
+            Some(Softened::ApplyOrder)
+        } else if finding.fault.sites().any(is_guessed) {
+            Some(Softened::UnknownRevision)
+        } else {
+            None
+        }
     }
 
     /// Looks at the stored objects, in the namespace and the environment that the manifests leave.
@@ -211,10 +204,6 @@ impl<'a> Overlay<'a> {
         })
     }
 
-    fn is_by_helm(&self) -> bool {
-        self.writer.is_one_of(&self.policy.settings.helm_managers)
-    }
-
     fn end_state(&self, before: &View) -> EndState {
         let mut end = EndState {
             writes: self
@@ -224,7 +213,7 @@ impl<'a> Overlay<'a> {
                 .collect(),
             deleted: self.dropped(before),
             kept_counts: Vec::new(),
-            is_by_helm: self.is_by_helm(),
+            is_by_helm: self.apply.is_by_helm(self.policy),
         };
         let can_preserve = is_preservation_installed(before);
         let outlooks: Vec<(bool, bool)> = end.changes().after(before, |after| {
@@ -257,17 +246,30 @@ impl<'a> Overlay<'a> {
         end
     }
 
-    /// The stored objects of the release that its new manifest lacks.
+    /// The stored objects that Helm deletes: those of the previous revision that this one lacks.
     fn dropped(&self, view: &View) -> BTreeSet<ObjectRef> {
-        let stored = self
-            .replaces
-            .iter()
-            .flat_map(|release| view.in_release(release))
-            .map(Object::meta);
-        // A ReplicaSet inherits its Deployment's annotations.
-        let own = stored.filter(|meta| meta.controller.is_none() && !meta.is_kept_by_helm());
-        let mut dropped: BTreeSet<ObjectRef> = own
+        let Some(helm) = self.apply.helm else {
+            return BTreeSet::new();
+        };
+        let is_dropped = |meta: &&Meta| {
+            let was_in_release = match helm.previous {
+                Some(previous) => previous.outline(meta).is_some(),
+                // A ReplicaSet inherits its Deployment's annotations.
+                None => meta.release() == Some(helm.release) && meta.controller.is_none(),
+            };
+            was_in_release && !meta.is_kept_by_helm()
+        };
+        // Autoscalers are looked at whatever their annotations, since one that was made again by
+        // hand would otherwise get its successor denied.
+        let annotated = view.in_release(helm.release).into_iter().map(Object::meta);
+        let autoscalers = self.writes.values().flat_map(|write| {
+            let object = &write.change.object;
+            view.referrers::<Hpa>(object.get::<Hpa>().map_or(object.id(), |hpa| &hpa.target))
+        });
+        let mut dropped: BTreeSet<ObjectRef> = annotated
+            .chain(autoscalers.map(|hpa| &hpa.meta))
             .filter(|meta| !self.writes.contains_key(&meta.id))
+            .filter(is_dropped)
             .map(|meta| meta.id.clone())
             .collect();
         // A ScaledObject takes its HPA with it.
@@ -279,62 +281,6 @@ impl<'a> Overlay<'a> {
         dropped.extend(hpas);
         dropped
     }
-}
-
-/// The write of `object`, with what only the stored one can have.
-fn change_over(
-    item: &Item,
-    mut object: Object,
-    stored: Option<&Object>,
-    writer: &Writer,
-) -> Change {
-    let Some(stored) = stored else {
-        return Change::new(object, None, writer.clone());
-    };
-    let (meta, live) = (object.meta_mut(), stored.meta());
-    meta.uid = live.uid.clone();
-    meta.controller = meta.controller.take().or_else(|| live.controller.clone());
-    meta.owner = meta.owner.take().or_else(|| live.owner.clone());
-    meta.release = live.release.clone();
-    match (&mut object, stored) {
-        (Object::Hpa(hpa), Object::Hpa(live)) => {
-            let hpa = Arc::make_mut(hpa);
-            hpa.status = live.status.clone();
-            // A manifest that names no target is merged into the stored HPA.
-            let written = item
-                .object
-                .get::<Hpa>()
-                .filter(|written| !written.target.name.is_empty());
-            hpa.defects = written
-                .map(|written| written.defects.clone())
-                .unwrap_or_default();
-        }
-        (Object::Workload(workload), Object::Workload(live)) if item.sets_replicas => {
-            let workload = Arc::make_mut(workload);
-            // What `kubectl get` prints has a count, whoever set it.
-            let in_file = item
-                .object
-                .get::<Workload>()
-                .and_then(|written| written.declared.clone());
-            workload.declared = live.declared.clone().or(in_file);
-            workload.by_argo_cd = live.by_argo_cd;
-            workload.replicas_owner = live.replicas_owner.clone();
-        }
-        (Object::Workload(workload), Object::Workload(live)) => {
-            let workload = Arc::make_mut(workload);
-            (workload.declared, workload.replicas_owner) = (None, None);
-            // Nobody who could stop setting the count has set it.
-            if live.declared.is_none() && live.replicas_owner.is_none() {
-                workload.replicas = live.replicas;
-            }
-        }
-        _ => {}
-    }
-    Change::new(object, Some(stored.clone()), writer.clone())
-}
-
-fn changes_template_facts(change: &Change) -> bool {
-    matches!((&change.object, &change.stored), (Object::Workload(new), Some(Object::Workload(old))) if new.template != old.template)
 }
 
 /// Where the mutating webhooks could not be read, it is taken to be.

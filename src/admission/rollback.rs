@@ -1,5 +1,5 @@
-//! Recognizes a write that returns to a pod template which has run before. The way back is never
-//! blocked.
+//! Recognizes a write that returns to a pod template which has run before. Such a rollback is
+//! never denied.
 
 use std::collections::BTreeSet;
 
@@ -9,13 +9,13 @@ use serde_json::Value;
 use crate::cluster::Reader;
 use crate::manifests::is_within;
 use crate::model::{ObjectRef, PodTemplate, Workload};
-use crate::policy::{Change, Templates, Verdict};
+use crate::policy::{Change, Verdict};
 
 /// How many workloads' histories are read for one verdict.
 const MAX_HISTORIES: usize = 32;
 
-/// Reads the history of each workload that `verdict` denies, and sets `goes_back` on its change.
-pub(super) async fn mark_ways_back(
+/// Reads the history of each workload that `verdict` denies, and sets `is_rollback` on its change.
+pub(super) async fn detect_rollbacks(
     reader: &Reader<'_>,
     mut changes: Vec<&mut Change>,
     verdict: &Verdict,
@@ -29,12 +29,12 @@ pub(super) async fn mark_ways_back(
     changes.truncate(MAX_HISTORIES);
     let mut reads = Vec::new();
     for change in changes {
-        reads.push(mark(reader, change));
+        reads.push(detect(reader, change));
     }
     join_all(reads).await;
 }
 
-async fn mark(reader: &Reader<'_>, change: &mut Change) {
+async fn detect(reader: &Reader<'_>, change: &mut Change) {
     let written = change
         .object
         .get::<Workload>()
@@ -48,16 +48,18 @@ async fn mark(reader: &Reader<'_>, change: &mut Change) {
         return;
     };
     let history = reader.history(stored).await;
-    change.goes_back = history
+    let [current, next] = [&templates.stored, &templates.written]
+        .map(|text| serde_json::from_str::<Value>(text).unwrap_or_default());
+    change.is_rollback = history
         .into_iter()
-        .any(|(facts, earlier)| returns_to(written, templates, &facts, earlier));
+        .any(|(facts, earlier)| returns_to(written, (&current, &next), &facts, earlier));
 }
 
 /// A manifest lacks the defaults that the earlier template has, so it need only lie within that.
 /// Their facts are compared as well, or a template that merely drops a request would pass.
 fn returns_to(
     written: &PodTemplate,
-    templates: &Templates,
+    (current, next): (&Value, &Value),
     facts: &PodTemplate,
     mut earlier: Value,
 ) -> bool {
@@ -68,9 +70,8 @@ fn returns_to(
     if let Some(fields) = earlier.as_object_mut() {
         fields.remove("$patch");
     }
-    let is_current =
-        is_within(&earlier, &templates.stored) && is_within(&templates.stored, &earlier);
-    !is_current && facts.makes_same_pods(written) && is_within(&templates.written, &earlier)
+    let is_current = is_within(&earlier, current) && is_within(current, &earlier);
+    !is_current && facts.makes_same_pods(written) && is_within(next, &earlier)
 }
 
 #[cfg(test)]
@@ -84,7 +85,7 @@ mod tests {
         json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "app", "image": image, "resources": resources}]}})
     }
 
-    fn goes_back(stored: Value, written: Value, mut earlier: Value) -> bool {
+    fn is_rollback(stored: Value, written: Value, mut earlier: Value) -> bool {
         let facts = |template: &Value| {
             let object = Object::decode(
                 Kind::Deployment,
@@ -101,21 +102,21 @@ mod tests {
         earlier["metadata"]["labels"]["pod-template-hash"] = "5d4f".into();
         returns_to(
             &facts(&written),
-            &Templates { stored, written },
+            (&stored, &written),
             &facts(&earlier),
             earlier,
         )
     }
 
     #[test]
-    fn only_the_same_image_with_the_same_requests_is_a_way_back() {
+    fn only_the_same_image_with_the_same_requests_is_a_rollback() {
         let (bare, sized) = (
             |image| template(image, json!({})),
             |image| template(image, json!({"requests": {"cpu": 1}})),
         );
-        assert!(goes_back(sized("v2"), bare("v1"), bare("v1")));
-        assert!(!goes_back(sized("v2"), bare("v3"), bare("v1")));
-        assert!(!goes_back(sized("v2"), bare("v1"), sized("v1")));
-        assert!(!goes_back(bare("v1"), bare("v1"), bare("v1")));
+        assert!(is_rollback(sized("v2"), bare("v1"), bare("v1")));
+        assert!(!is_rollback(sized("v2"), bare("v3"), bare("v1")));
+        assert!(!is_rollback(sized("v2"), bare("v1"), sized("v1")));
+        assert!(!is_rollback(bare("v1"), bare("v1"), bare("v1")));
     }
 }
