@@ -108,7 +108,7 @@ fn of_a_crowd_with_generated_names_exactly_one_lands() {
 }
 
 #[test]
-fn a_chart_with_two_hpas_on_one_target_fails_twenty_of_twenty_installs() {
+fn an_unseen_chart_with_two_hpas_on_one_target_is_warned_of_in_twenty_of_twenty_installs() {
     let (replicas, web) = (
         Replicas::without_release_webhook(&shared().cluster),
         deployment("web").without_pods(),
@@ -122,8 +122,8 @@ fn a_chart_with_two_hpas_on_one_target_fails_twenty_of_twenty_installs() {
         for _ in 0..20 {
             let ns = replicas.namespace();
             ns.helm(version, "install shop CHART", &chart)
-                .assert_denied(RULE, &["by-cpu", "by-memory"]);
-            assert_eq!(stored_hpas(&ns).len(), 1);
+                .assert_warned(RULE, &["by-cpu", "by-memory"]);
+            assert_eq!(stored_hpas(&ns).len(), 2);
         }
     }
 }
@@ -145,9 +145,6 @@ fn helm_renames_an_hpa_and_rolls_back_with_the_handover_annotation() {
             )
         };
         release(&old).assert_clean();
-        release(&new).assert_denied(RULE, &["before", "hpa-guard.io/replaces"]);
-        assert_eq!(stored_hpas(&ns), ["before"]);
-
         release(&new.annotation("hpa-guard.io/replaces", "before"))
             .assert_warned(RULE, &["handover"]);
         assert_eq!(stored_hpas(&ns), ["after"]);

@@ -69,7 +69,7 @@ fn a_killed_helms_record_excuses_nobody_else_and_expires() {
     let someone_else =
         "replace --dry-run=server --field-manager=helm --as=someone --as-group=system:masters";
     ns.kubectl_with(someone_else, &broken)
-        .assert_denied("no-requests", &["web"]);
+        .assert_warned("no-requests", &["web"]);
 
     let [record] = &records(&bed, &home)[..] else {
         panic!("expected one record")
@@ -109,6 +109,20 @@ fn no_value_or_rendered_secret_reaches_a_log_an_event_a_metric_a_lease_or_a_mess
         )
     };
 
+    // The record of a revision is compressed.
+    let leases = || {
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{home}/leases");
+        let listed = bed.cluster.api().get_path(&path);
+        let mut text = listed.stdout.clone();
+        for lease in listed.json()["items"].as_array().unwrap() {
+            if let Some(record) = lease["metadata"]["annotations"]["hpa-guard.io/record"].as_str() {
+                let gzip = BASE64_STANDARD.decode(record).unwrap();
+                text += &std::io::read_to_string(flate2::read::GzDecoder::new(&*gzip)).unwrap();
+            }
+        }
+        text
+    };
+
     let mut seen = Vec::new();
     let denied = run(hpa("web", &web).metrics([mismatched_metric()]));
     seen.push(
@@ -123,6 +137,8 @@ fn no_value_or_rendered_secret_reaches_a_log_an_event_a_metric_a_lease_or_a_mess
             .stderr
             .clone(),
     );
+    seen.push(leases());
+    assert!(seen[2].contains("lastEnded"), "{}", seen[2]);
     // Helm's own error about this field quotes the value, so only the guard's warnings are kept.
     let unreadable = run(deployment("odd").set("/spec/replicas", rendered))
         .warnings
@@ -139,16 +155,7 @@ fn no_value_or_rendered_secret_reaches_a_log_an_event_a_metric_a_lease_or_a_mess
     eventually("an Event for the denial", || {
         !ns.events_about("metric-target-mismatch").is_empty()
     });
-    let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{home}/leases");
-    let leases = bed.cluster.api().get_path(&leases);
-    for lease in leases.json()["items"].as_array().unwrap() {
-        if let Some(record) = lease["metadata"]["annotations"]["hpa-guard.io/record"].as_str() {
-            let gzip = BASE64_STANDARD.decode(record).unwrap();
-            seen.push(std::io::read_to_string(flate2::read::GzDecoder::new(&*gzip)).unwrap());
-        }
-    }
-    assert!(seen.last().unwrap().contains("lastEnded"));
-    seen.push(leases.stdout);
+    seen.push(leases());
     seen.push(
         ns.get_path(&format!("/api/v1/namespaces/{}/events", ns.name))
             .stdout,

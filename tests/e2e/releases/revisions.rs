@@ -219,8 +219,7 @@ fn the_audits_see_a_pinned_count_and_the_record_goes_with_the_release() {
         release(&ns, helm, &[with_replicas(&web, 2), scaler(&web)]).assert_admitted();
         scale(&ns, &web, 5);
         eventually("the background audit's Event", || {
-            !ns.events_about("(Helm release shop) sets spec.replicas")
-                .is_empty()
+            ns.events_about("[pinned-replicas]") == ["web"]
         });
 
         // The command looks for the records where the installed webhook's Service is.
