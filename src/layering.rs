@@ -6,11 +6,12 @@ use std::path::Path;
 /// A folder may import only those of an earlier row.
 const LAYERS: &[&[&str]] = &[
     &["model"],
+    &["scaling"],
     &["snapshot"],
     &["rules"],
     &["policy", "metrics"],
     &["cluster", "report", "tls"],
-    &["manifests", "capacity"],
+    &["manifests"],
     &["admission"],
     &["webhook", "audit", "check", "explain", "doctor"],
     &["cli"],

@@ -8,7 +8,6 @@
 
 mod admission;
 mod audit;
-mod capacity;
 mod check;
 mod cli;
 mod cluster;
@@ -24,6 +23,7 @@ mod model;
 mod policy;
 mod report;
 mod rules;
+mod scaling;
 mod snapshot;
 #[cfg(any(test, fuzzing))]
 mod testing;

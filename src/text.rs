@@ -17,6 +17,18 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+/// Words as one line for a POSIX shell. Only those that need it are quoted.
+pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=,:@".contains(c);
+    let quote = |word: &str| {
+        if !word.is_empty() && word.chars().all(is_plain) {
+            return word.to_owned();
+        }
+        format!("'{}'", printable(word).replace('\'', r"'\''"))
+    };
+    Vec::from_iter(words.into_iter().map(|word| quote(word.as_ref()))).join(" ")
+}
+
 /// Cuts text to at most `limit` bytes, and marks the cut.
 pub fn shorten(text: &str, limit: usize) -> String {
     const MARK: &str = "…";

@@ -162,7 +162,7 @@ impl Background {
                     .unwrap_or_else(|error| troubles.note("store its report", error));
             }
             listed += records.listed.len();
-            if !records.listed.is_empty() {
+            if !records.listed.is_empty() || !records.blocked.is_empty() {
                 ledger.insert(name, records);
             }
         }
@@ -186,12 +186,13 @@ impl Background {
             return Some(Records::default());
         }
         let evidence = cluster.namespace_as_it_stands(name).await;
+        let runtime = cluster.runtime_of_namespace(&evidence, false).await;
         let (earlier, policy) = (earlier.clone(), self.policy.clone());
         // A large namespace would keep a thread from answering reviews.
         let judge = move || {
             (
                 evidence.failures(&evidence.view()),
-                earlier.after(&evidence, &policy, limit),
+                earlier.after(&evidence, &runtime, &policy, limit),
             )
         };
         let (failures, records): (Failures, Records) =
@@ -206,6 +207,7 @@ impl Background {
     fn count_by_namespace(&self, ledger: &Ledger) {
         let mut totals: Vec<([usize; 2], &Name)> = ledger
             .iter()
+            .filter(|(_, records)| !records.listed.is_empty())
             .map(|(name, records)| {
                 (
                     [Level::Deny, Level::Warn].map(|level| records.total(level)),
@@ -226,7 +228,22 @@ impl Background {
         }
     }
 
+    fn count_blocked(&self, ledger: &Ledger) {
+        let gauges = &self.metrics.audit_blocked_hpas;
+        gauges.reset();
+        let mut namespaces = Vec::from_iter(ledger.iter().map(|(name, it)| (name, &it.blocked)));
+        namespaces.sort_by_key(|(_, blocked)| std::cmp::Reverse(blocked.values().sum::<usize>()));
+        for (rank, (name, blocked)) in namespaces.into_iter().enumerate() {
+            let name = if rank < MAX_GAUGED { name } else { "(other)" };
+            for (reason, count) in blocked {
+                let gauge = gauges.with_label_values(&[name, reason.into()]);
+                gauge.add((*count).try_into().unwrap_or(i64::MAX));
+            }
+        }
+    }
+
     fn count(&self, ledger: &Ledger) {
+        self.count_blocked(ledger);
         self.count_by_namespace(ledger);
         let mut counts = Unlisted::new();
         for (class, count) in ledger.values().flat_map(Records::counts) {

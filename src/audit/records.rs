@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::{Value, json};
 
+use super::blocked::{self, Blocked};
 use crate::cluster::{Evidence, Notice, reference};
 use crate::model::{Kind, Kinds, ObjectRef};
 use crate::policy::{Judged, Policy, Softened, Unlisted};
 use crate::rules::{Finding, Level, RuleId};
-use crate::snapshot::{Presence, View};
+use crate::snapshot::{Presence, Runtime, View};
 
 /// With these, a report stays under etcd's limit on an object.
 pub const MAX_RESULTS: usize = 500;
@@ -21,6 +22,8 @@ const MAX_OBJECTS: usize = 3;
 pub struct Records {
     pub listed: Vec<Record>,
     pub unlisted: Unlisted,
+    /// It is not stored in a report, as it changes from one minute to the next.
+    pub blocked: Blocked,
 }
 
 #[derive(Clone)]
@@ -43,8 +46,14 @@ pub struct Record {
 impl Records {
     /// The findings now, and those of the earlier ones that a withheld read may be hiding. Past
     /// `limit` they are only counted.
-    pub fn after(&self, evidence: &Evidence, policy: &Policy, limit: usize) -> Self {
-        let view = evidence.view();
+    pub fn after(
+        &self,
+        evidence: &Evidence,
+        runtime: &Runtime,
+        policy: &Policy,
+        limit: usize,
+    ) -> Self {
+        let view = evidence.view_with(runtime);
         let unread = evidence.unread(&view);
         let mut earlier: BTreeMap<&str, &Record> = self
             .listed
@@ -83,6 +92,7 @@ impl Records {
         Self {
             listed: records,
             unlisted,
+            blocked: blocked::count(&view),
         }
     }
 
@@ -122,7 +132,7 @@ impl Records {
         let results = report["results"].as_array().into_iter().flatten();
         Self {
             listed: results.filter_map(Record::from_result).collect(),
-            unlisted: Unlisted::new(),
+            ..Self::default()
         }
     }
 }

@@ -84,6 +84,7 @@ pub fn report(mut namespaces: Vec<Audited>, named: bool, group_by: Option<&str>)
         );
         report.checked.push(namespace.name.into());
         report.findings.extend(namespace.findings);
+        report.bars.extend(namespace.bars);
         report.exempted.extend(namespace.exempted);
     }
     report

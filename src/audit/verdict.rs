@@ -5,14 +5,14 @@ use std::cell::LazyCell;
 
 use enumset::enum_set;
 
+use super::blocked;
 use super::exemptions::{exemptions, handovers};
-use super::stuck::stuck;
 use crate::cluster::{Evidence, Failures};
-use crate::model::{Health, Hpa, Kind, Kinds, Labels, Meta, Name};
+use crate::model::{Hpa, Kind, Kinds, Labels, Meta, Name, Trouble};
 use crate::policy::{Judged, Levels, Mode, Policy};
-use crate::report::{Entry, ExemptionRow, Handover};
+use crate::report::{Bar, Entry, ExemptionRow, Handover};
 use crate::rules::{Finding, Level, RuleId};
-use crate::snapshot::View;
+use crate::snapshot::{Runtime, View};
 
 pub struct Audited {
     pub name: Name,
@@ -26,6 +26,7 @@ pub struct Audited {
     /// cannot be told.
     pub ready: Option<bool>,
     pub findings: Vec<Entry>,
+    pub bars: Vec<Bar>,
     pub exempted: Vec<(RuleId, Meta)>,
     pub exemptions: Vec<ExemptionRow>,
     pub handovers: Vec<Handover>,
@@ -34,17 +35,20 @@ pub struct Audited {
 }
 
 impl Audited {
-    pub fn judge(evidence: &Evidence, policy: &Policy) -> Self {
-        let view = evidence.view();
+    pub fn judge(evidence: &Evidence, runtime: &Runtime, policy: &Policy) -> Self {
+        let view = evidence.view_with(runtime);
         let (failures, unread) = (evidence.failures(&view), evidence.unread(&view));
         let verdict = policy.judge_at_rest(&view, unread);
         let unlisted: Vec<String> = verdict.unlisted_notes().collect();
         let exemptions = exemptions(&view, policy, &verdict);
         let unexplained = unexplained(&view, &verdict.findings);
+        let (mut stuck, mut bars) = (Vec::new(), Vec::new());
+        blocked::for_each_diagnosis(&view, |diagnosis| {
+            stuck.extend(blocked::entry(diagnosis));
+            bars.extend(blocked::bar(diagnosis));
+        });
         let entry = |judged: Judged| {
-            let hpa_status = suspected(&view, &judged.finding)
-                .find_map(complaint)
-                .map(str::to_owned);
+            let hpa_status = suspected(&view, &judged.finding).find_map(complaint);
             Entry {
                 hpa_status,
                 ..Entry::new(judged, |_| None)
@@ -55,7 +59,7 @@ impl Audited {
             .into_iter()
             .map(entry)
             .chain(unexplained)
-            .chain(stuck(&view))
+            .chain(stuck)
             .collect();
 
         let denied = findings.iter().any(|entry| entry.level == Level::Deny);
@@ -73,6 +77,7 @@ impl Audited {
             is_empty: view.targets().is_empty(),
             ready: (denied || !may_hide_denials).then_some(!denied),
             findings,
+            bars,
             exempted: verdict.exempted,
             exemptions,
             handovers: handovers(&view),
@@ -96,12 +101,10 @@ fn denials_depend_on(levels: &Levels) -> Kinds {
     denying.fold(always, |kinds, rule| kinds.union(rule.rule().depends_on))
 }
 
-fn complaint(hpa: &Hpa) -> Option<&str> {
-    if let Health::Broken(complaint) = &hpa.status.health {
-        Some(complaint)
-    } else {
-        None
-    }
+/// A refused `/scale` has an entry of its own, and no rule's finding causes it.
+fn complaint(hpa: &Hpa) -> Option<String> {
+    let complaint = hpa.status.health.complaint()?;
+    (complaint.about != Trouble::ScaleRefused).then(|| complaint.to_string())
 }
 
 /// The HPAs whose controller this finding can make complain.
@@ -141,6 +144,6 @@ fn unexplained(view: &View, reported: &[Judged]) -> Vec<Entry> {
         .filter_map(|hpa| Some((&hpa.meta, complaint(hpa)?)));
     broken
         .filter(|(hpa, _)| !explained.contains(&hpa.id.name) && !silenced.contains(&hpa.id.name))
-        .map(|(hpa, complaint)| Entry::unexplained(hpa, complaint))
+        .map(|(hpa, complaint)| Entry::unexplained(hpa, &complaint))
         .collect()
 }

@@ -10,7 +10,7 @@ use super::installed_policy;
 use super::kube_options::KubeOptions;
 use super::progress::Progress;
 use super::rule_options::RuleOptions;
-use crate::audit::{self, Audited, Bars};
+use crate::audit::{self, Audited};
 use crate::cluster::{Cluster, DeclaredCounts, RevisionLeases};
 use crate::model::{Kind, Name, Object, Selector, is_dns_name};
 use crate::report::{Failure, Output, Report};
@@ -66,16 +66,17 @@ impl Audit {
         let is_named =
             !self.all_namespaces && (self.selector.is_none() || !self.namespaces.is_empty());
         let names = self.names(&cluster, home, &progress).await?;
-        let bars = if self.output.shows_bars() {
-            Some(Bars::new(cluster.api()).await)
-        } else {
-            None
-        };
 
         let policy = options.policy();
-        let (mut audited, mut missing, mut measured) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut audited, mut missing) = (Vec::new(), Vec::new());
         let mut loads = stream::iter(&names)
-            .map(|name| cluster.namespace_as_it_stands(name))
+            .map(async |name| {
+                let evidence = cluster.namespace_as_it_stands(name).await;
+                let runtime = cluster
+                    .runtime_of_namespace(&evidence, self.output.shows_bars())
+                    .await;
+                (evidence, runtime)
+            })
             .buffered(AT_ONCE);
         for (done, name) in names.iter().enumerate() {
             progress.show(format_args!(
@@ -86,13 +87,10 @@ impl Audit {
             match loads
                 .next()
                 .await
-                .filter(|evidence| evidence.namespace_exists())
+                .filter(|(evidence, _)| evidence.namespace_exists())
             {
-                Some(evidence) => {
-                    audited.push(Audited::judge(&evidence, &policy));
-                    if let Some(bars) = &bars {
-                        measured.extend(bars.of(&evidence).await);
-                    }
+                Some((evidence, runtime)) => {
+                    audited.push(Audited::judge(&evidence, &runtime, &policy))
                 }
                 // It was deleted meanwhile.
                 None if !is_named => {}
@@ -101,7 +99,6 @@ impl Audit {
         }
 
         let mut report = audit::report(audited, is_named, self.group_by.as_deref());
-        report.bars = measured;
         report.errors.extend(missing);
         report.policy = Some(source);
         report.notes.extend(cluster.skipped());

@@ -47,11 +47,13 @@ impl Explain {
         let (options, _) = self.rules.options_in(&client).await?;
         let cluster = Cluster::open(client, options.environment()).await?;
         let found = explain::find(cluster.api(), &namespace, &self.name).await?;
-        let explanation = Box::pin(Explanation::of(&cluster, found, &options.policy())).await;
-        super::print(&match self.output {
-            Format::Text => explanation.text(),
-            Format::Json => format!("{:#}\n", explanation.json()),
-        })?;
-        Ok(ExitCode::from(u8::from(explanation.is_blocked())))
+        let print = |explanation: &Explanation| {
+            super::print(&match self.output {
+                Format::Text => explanation.text(),
+                Format::Json => format!("{:#}\n", explanation.json()),
+            })?;
+            Ok(ExitCode::from(u8::from(explanation.is_blocked())))
+        };
+        Box::pin(explain::explain(&cluster, &found, &options.policy(), print)).await
     }
 }

@@ -18,6 +18,7 @@ use tokio::time::sleep;
 use super::{ApiError, Url};
 use crate::metrics::{Metrics, Purpose};
 use crate::model::{DecodeError, Kind, Name, Object, ObjectRef, Selector};
+use crate::snapshot::Pods;
 use crate::text::printable;
 
 /// Starts at the `Retry-After` that the API server usually sends with a 429.
@@ -32,7 +33,7 @@ pub struct Api {
     metrics: Arc<Metrics>,
     purpose: Purpose,
     pause: Duration,
-    page_size: u16,
+    page_size: usize,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +73,7 @@ pub(super) struct HeadMeta<'a> {
 
 impl Api {
     /// A page is held whole while it is read, so this bounds the memory of a list.
-    const PAGE_SIZE: u16 = 250;
+    const PAGE_SIZE: usize = Pods::MAX_SAMPLED;
 
     pub fn new(client: kube::Client, metrics: Arc<Metrics>, purpose: Purpose) -> Self {
         Self {
@@ -89,7 +90,7 @@ impl Api {
         Self { pause, ..self }
     }
 
-    pub fn with_page_size(self, page_size: u16) -> Self {
+    pub fn with_page_size(self, page_size: usize) -> Self {
         Self { page_size, ..self }
     }
 

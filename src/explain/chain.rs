@@ -1,11 +1,12 @@
 //! The way from a metric to a pod that serves, one line a link.
 
-use super::blockers::{Blocker, Id, why_failing};
-use super::decision::{Brake, Decision};
-use super::reading::Reading;
-use super::situation::Situation;
-use crate::capacity::pods;
+use crate::model::{Direction, Resource, Route, Service};
 use crate::rules::RuleId;
+use crate::rules::diagnoses::{
+    BlockerId as Id, ContainerUse, Diagnosis, Reading, Situation, why_failing,
+};
+use crate::scaling::{Brake, NoValue};
+use crate::text::counted;
 
 pub struct Link {
     pub mark: Mark,
@@ -24,72 +25,50 @@ pub enum Mark {
 }
 
 pub fn of(
-    situation: &Situation,
-    readings: &[Reading],
-    decision: &Decision,
-    blockers: &[Blocker],
+    Diagnosis {
+        situation,
+        blockers,
+    }: &Diagnosis,
 ) -> Vec<Link> {
     let link = |name, ids: &[Id], (mark, text)| {
         let blocks = blockers.iter().any(|blocker| ids.contains(&blocker.id));
-        Link {
-            mark: if blocks { Mark::Blocks } else { mark },
-            name,
-            text,
-        }
+        let mark = if blocks { Mark::Blocks } else { mark };
+        Link { mark, name, text }
     };
-    let winner = readings.iter().position(|reading| {
-        reading
-            .outcome
-            .as_ref()
-            .is_ok_and(|proposal| Some(proposal.replicas) == decision.asked)
-    });
+    let (hpa, readings) = (situation.hpa, &situation.readings);
+    let asked = situation.decision.asked;
+    let winner = readings
+        .iter()
+        .find(|it| asked.is_some() && it.replicas() == asked);
+
     let mut chain = Vec::new();
-    for (index, reading) in readings.iter().enumerate() {
+    for container in situation.containers() {
+        chain.push(link("container", &[], (Mark::Ok, usage(&container))));
+    }
+    for reading in readings {
+        let wins = winner.is_some_and(|winner| winner.metric == reading.metric);
+        let ids: &[Id] = match reading.outcome {
+            Err(_) => &[Id::MetricUnavailable],
+            Ok(_) if wins => &[Id::IdleUsage, Id::HeldUp],
+            Ok(_) => &[],
+        };
         chain.push(link(
             "metric",
-            &[],
-            metric(
-                reading,
-                readings.len() > 1 && winner == Some(index),
-                blockers,
-            ),
+            ids,
+            metric(reading, wins && readings.len() > 1),
         ));
     }
-    if readings.is_empty() {
-        chain.push(link(
-            "metric",
-            &[Id::MetricUnavailable],
-            (
-                Mark::Unknown,
-                "not worked out, so the counts are from the HPA's status".to_owned(),
-            ),
-        ));
-    }
-    let hpa = &situation.hpa.facts;
+    let bounds = format!("{} to {}", hpa.min_replicas, hpa.max_replicas);
+    let of_target = [Id::NoTarget, Id::Paused, Id::Conflict, Id::ScaleRefused];
     chain.extend([
-        link(
-            "tolerance",
-            &[],
-            tolerance(situation, winner.and_then(|index| readings.get(index))),
-        ),
+        link("tolerance", &[], tolerance(situation, winner)),
         link(
             "behavior",
-            &[Id::Behavior, Id::Stabilizing],
-            behavior(situation, decision),
+            &[Id::Flapping, Id::Behavior, Id::Stabilizing],
+            behavior(situation),
         ),
-        link(
-            "bounds",
-            &[Id::AtMax],
-            (
-                Mark::Ok,
-                format!("{} to {}", hpa.min_replicas, hpa.max_replicas),
-            ),
-        ),
-        link(
-            "target",
-            &[Id::NoTarget, Id::Paused, Id::Conflict],
-            target(situation),
-        ),
+        link("bounds", &[Id::AtMax], (Mark::Ok, bounds)),
+        link("target", &of_target, target(situation)),
         link("pods", &[Id::PodsFailing], own_pods(situation)),
         link(
             "capacity",
@@ -101,29 +80,49 @@ pub fn of(
     chain
 }
 
-fn metric(reading: &Reading, wins: bool, blockers: &[Blocker]) -> (Mark, String) {
-    let (name, target) = (
-        reading.name(),
-        reading
-            .metric
-            .measure
-            .map(|target| reading.show(target))
-            .unwrap_or_default(),
-    );
-    let Ok(proposal) = &reading.outcome else {
-        let blocks = blockers
-            .iter()
-            .any(|blocker| blocker.id == Id::MetricUnavailable);
-        return (
-            if blocks { Mark::Blocks } else { Mark::Unknown },
-            format!("{name} has no value, target {target}"),
-        );
+/// `app: cpu uses 12m, requests 5m; memory uses 32Mi, no request`
+fn usage(container: &ContainerUse) -> String {
+    let of = |resource: Resource| {
+        let used = container
+            .average
+            .get(resource)
+            .map(|it| format!(" uses {},", resource.round_up(it)));
+        let request = container
+            .requests
+            .get(resource)
+            .map(|it| format!("requests {it}"));
+        format!(
+            "{resource}{} {}",
+            used.unwrap_or_default(),
+            request.as_deref().unwrap_or("has no request")
+        )
     };
-    let mut text = format!(
-        "{name} is {}, target {target}: asks for {}",
-        reading.show(proposal.value),
-        proposal.replicas
-    );
+    format!("{}: {}", container.name, Resource::BOTH.map(of).join("; "))
+}
+
+fn metric(Reading { metric, outcome }: &Reading, wins: bool) -> (Mark, String) {
+    let name = metric.full_name();
+    let target = metric
+        .measure
+        .map(|target| metric.show(target))
+        .unwrap_or_default();
+    let proposal = match outcome {
+        Ok(proposal) => proposal,
+        Err(NoValue::Unseen) => {
+            return (
+                Mark::Unknown,
+                format!("{name} is not known, target {target}"),
+            );
+        }
+        Err(_) => {
+            return (
+                Mark::Unknown,
+                format!("{name} has no value, target {target}"),
+            );
+        }
+    };
+    let (value, replicas) = (metric.show(proposal.value), proposal.replicas);
+    let mut text = format!("{name} is {value}, target {target}: asks for {replicas}");
     if proposal.unmeasured > 0 {
         text += &format!(", damped by {} unready or unmeasured", proposal.unmeasured);
     }
@@ -132,7 +131,7 @@ fn metric(reading: &Reading, wins: bool, blockers: &[Blocker]) -> (Mark, String)
 
 fn tolerance(situation: &Situation, winner: Option<&Reading>) -> (Mark, String) {
     let [down, up] =
-        [false, true].map(|is_up| (situation.hpa.tolerance(is_up) * 1000.0).round() / 10.0);
+        [Direction::Down, Direction::Up].map(|it| situation.hpa.tolerance(it) as f64 / 10.0);
     let band = format!("-{down}% to +{up}% of the target");
     let text = match winner.and_then(|reading| reading.outcome.as_ref().ok()) {
         Some(proposal) if proposal.is_tolerated => format!("within {band}, so nothing changes"),
@@ -142,13 +141,17 @@ fn tolerance(situation: &Situation, winner: Option<&Reading>) -> (Mark, String) 
     (Mark::Ok, text)
 }
 
-fn behavior(situation: &Situation, decision: &Decision) -> (Mark, String) {
-    let hpa = &situation.hpa;
-    let windows = format!(
-        "waits {} s to go up and {} s to go down",
-        hpa.window(true),
-        hpa.window(false)
-    );
+fn behavior(
+    Situation {
+        controller,
+        hpa,
+        decision,
+        ..
+    }: &Situation,
+) -> (Mark, String) {
+    let [up, down] =
+        [Direction::Up, Direction::Down].map(|it| controller.window(hpa, it).as_secs());
+    let windows = format!("waits {up} s to go up and {down} s to go down");
     let text = match decision.brake {
         Some(Brake::Doubling) => format!("one step goes up to {}; {windows}", decision.desired),
         Some(Brake::Policies) => {
@@ -160,43 +163,43 @@ fn behavior(situation: &Situation, decision: &Decision) -> (Mark, String) {
     (Mark::Ok, text)
 }
 
-fn target(situation: &Situation) -> (Mark, String) {
-    let hpa = &situation.hpa.facts;
-    match &situation.target {
-        Ok(target) if target.spec.replicas == 0 && hpa.is_by_keda() => (
+fn target(
+    Situation {
+        snapshot,
+        hpa,
+        current,
+        ..
+    }: &Situation,
+) -> (Mark, String) {
+    let target = &hpa.target;
+    match snapshot.workload.found() {
+        None => (Mark::Unknown, format!("{target} cannot be read")),
+        Some(_) if *current == 0 && hpa.is_by_keda() => (
             Mark::Warn,
-            format!(
-                "{} is at zero, until a trigger makes KEDA wake it",
-                hpa.target
-            ),
+            format!("{target} is at zero, until a trigger makes KEDA wake it"),
         ),
-        Ok(target) => (
-            Mark::Ok,
-            format!("{} is set to {}", hpa.target, target.spec.replicas),
-        ),
-        Err(why) => (Mark::Unknown, why.clone()),
+        Some(_) => (Mark::Ok, format!("{target} is set to {current}")),
     }
 }
 
 fn own_pods(situation: &Situation) -> (Mark, String) {
-    if let Err(why) = &situation.pods {
-        return (Mark::Unknown, why.clone());
-    }
-    let own = situation.own_pods();
+    let Some(own) = &situation.own_pods else {
+        return (Mark::Unknown, "they cannot be read".to_owned());
+    };
     let [mut ready, mut failing, mut unschedulable, mut starting] = [0; 4];
-    for pod in &own {
+    for pod in own {
         if pod.is_ready() {
             ready += 1;
-        } else if why_failing(pod, situation).is_some() {
+        } else if why_failing(pod, situation.runtime.now).is_some() {
             failing += 1;
-        } else if pod.why_unschedulable().is_some() {
+        } else if pod.status.unschedulable.is_some() {
             unschedulable += 1;
         } else {
             starting += 1;
         }
     }
     let uncreated = situation
-        .current()
+        .current
         .saturating_sub(ready + failing + unschedulable + starting);
     let others = [
         (starting, "starting"),
@@ -205,14 +208,11 @@ fn own_pods(situation: &Situation) -> (Mark, String) {
         (uncreated, "not created"),
     ];
     let mut text = format!("{ready} ready");
-    text.extend(
-        others
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, state)| format!(", {count} {state}")),
-    );
+    for (count, state) in others.into_iter().filter(|(count, _)| *count > 0) {
+        text += &format!(", {count} {state}");
+    }
     (
-        if ready >= situation.current() {
+        if ready >= situation.current {
             Mark::Ok
         } else {
             Mark::Warn
@@ -221,32 +221,39 @@ fn own_pods(situation: &Situation) -> (Mark, String) {
     )
 }
 
-fn capacity(situation: &Situation) -> (Mark, String) {
-    let reach = &situation.reach;
-    match reach.ceilings.first() {
+fn capacity(Situation { reach, .. }: &Situation) -> (Mark, String) {
+    let pods = counted(reach.replicas().try_into().unwrap_or(0), "pod");
+    match reach.limit() {
         Some(ceiling) => (Mark::Warn, ceiling.cause.clone()),
-        None if reach
-            .caveats
-            .iter()
-            .any(|caveat| caveat.contains("not counted")) =>
-        {
-            (
-                Mark::Unknown,
-                format!("room for {}, as far as is known", pods(reach.replicas())),
-            )
-        }
-        None => (
-            Mark::Ok,
-            format!("quotas and nodes have room for {}", pods(reach.replicas())),
+        None if reach.is_partial => (
+            Mark::Unknown,
+            format!("room for {pods}, as far as is known"),
         ),
+        None => (Mark::Ok, format!("quotas and nodes have room for {pods}")),
     }
 }
 
 fn routes(situation: &Situation) -> (Mark, String) {
-    let text = match situation.routes.split_at_checked(3) {
-        _ if situation.routes.is_empty() => "no Service was found for the pods".to_owned(),
+    let (view, labels) = (situation.snapshot.view, situation.snapshot.pod_labels());
+    let describe = |service: &Service| {
+        let (id, routes) = (&service.meta.id, view.referrers::<Route>(&service.meta.id));
+        let names = Vec::from_iter(routes.iter().map(|route| route.meta.id.to_string()));
+        match &names[..] {
+            [] => id.to_string(),
+            [first, rest @ ..] if rest.len() > 2 => {
+                format!("{first} and {} more -> {id}", rest.len())
+            }
+            _ => format!("{} -> {id}", names.join(", ")),
+        }
+    };
+    let services = labels
+        .into_iter()
+        .flat_map(|labels| view.selecting::<Service>(labels));
+    let routes = Vec::from_iter(services.map(describe));
+    let text = match routes.split_at_checked(3) {
+        _ if routes.is_empty() => "no Service was found for the pods".to_owned(),
         Some((first, rest @ [_, ..])) => format!("{}; and {} more", first.join("; "), rest.len()),
-        _ => situation.routes.join("; "),
+        _ => routes.join("; "),
     };
     match situation.cause(&[RuleId::StickySessions, RuleId::HashedSessions]) {
         Some(_) => (Mark::Warn, format!("{text}: clients are tied to pods")),

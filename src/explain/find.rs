@@ -2,13 +2,12 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::autoscaler::Autoscaler;
-use crate::cluster::{Api, Url};
+use crate::cluster::Api;
 use crate::model::{Hpa, Kind, Object, ObjectRef};
 use crate::text::nearest;
 
 /// `given` is `NAME`, `hpa/NAME`, or a workload as `KIND/NAME`.
-pub async fn find(api: &Api, namespace: &str, given: &str) -> Result<Autoscaler> {
+pub async fn find(api: &Api, namespace: &str, given: &str) -> Result<Hpa> {
     let (kind, name) = match given.split_once('/') {
         Some((kind, name)) => (Some(full_name(kind)), name),
         None => (None, given),
@@ -25,7 +24,7 @@ pub async fn find(api: &Api, namespace: &str, given: &str) -> Result<Autoscaler>
     // Nearly every HPA has one of these names, so the list is seldom needed.
     for guess in [name.to_owned(), format!("keda-hpa-{name}")] {
         if let Some(hpa) = get(api, namespace, &guess).await?
-            && stands_for(&hpa.facts)
+            && stands_for(&hpa)
         {
             return Ok(hpa);
         }
@@ -35,10 +34,8 @@ pub async fn find(api: &Api, namespace: &str, given: &str) -> Result<Autoscaler>
         .await
         .with_context(|| cannot_read(namespace))?;
     let hpas: Vec<&Hpa> = listed.iter().filter_map(Object::get).collect();
-    if let Some(hpa) = hpas.iter().find(|hpa| stands_for(hpa))
-        && let Some(hpa) = get(api, namespace, &hpa.meta.id.name).await?
-    {
-        return Ok(hpa);
+    if let Some(hpa) = hpas.iter().find(|hpa| stands_for(hpa)) {
+        return Ok(Hpa::clone(hpa));
     }
 
     let without_hpa = Kind::all_that(Kind::is_scalable) | Kind::DaemonSet | Kind::ScaledObject;
@@ -71,12 +68,10 @@ pub async fn find(api: &Api, namespace: &str, given: &str) -> Result<Autoscaler>
     )
 }
 
-async fn get(api: &Api, namespace: &str, name: &str) -> Result<Option<Autoscaler>> {
-    let text = api
-        .text(Url::collection(Kind::Hpa, Some(namespace)).join(name))
-        .await
-        .with_context(|| cannot_read(namespace))?;
-    text.map(|text| Autoscaler::decode(&text)).transpose()
+async fn get(api: &Api, namespace: &str, name: &str) -> Result<Option<Hpa>> {
+    let found = api.get(namespace, &ObjectRef::new(Kind::Hpa, name)).await;
+    let found = found.with_context(|| cannot_read(namespace))?;
+    Ok(found.as_ref().and_then(Object::get).cloned())
 }
 
 fn cannot_read(namespace: &str) -> String {

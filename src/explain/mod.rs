@@ -1,58 +1,93 @@
-//! Says why an HPA is not scaling, and how far it can go.
-//!
-//! ```text
-//! find --> Situation --> Reading of each metric --> Decision --+--> Blockers --> text or JSON
-//!              `-------> Reach, and the rules' findings -------'
-//! ```
-//!
-//! `reading` and `decision` repeat the HPA controller's arithmetic, with its default flags.
+//! Says why an HPA is not scaling, and how far it can go. It reads, and prints a [`Diagnosis`].
 
-mod autoscaler;
-mod blockers;
 mod chain;
-mod decision;
 mod find;
 mod output;
-mod reading;
-mod samples;
-mod situation;
 
 pub use find::find;
 
-use blockers::Blocker;
-use chain::Link;
-use decision::Decision;
-use reading::Reading;
-use situation::Situation;
+use self::chain::Link;
+use crate::cluster::{Cluster, Evidence};
+use crate::model::{Hpa, Kinds};
+use crate::policy::{Judged, Policy};
+use crate::rules::diagnoses::Diagnosis;
+use crate::snapshot::{Answer, Runtime, Snapshot};
 
-use crate::cluster::Cluster;
-use crate::policy::Policy;
-
-pub struct Explanation {
-    situation: Situation,
-    readings: Vec<Reading>,
-    decision: Decision,
-    blockers: Vec<Blocker>,
+pub struct Explanation<'a> {
+    diagnosis: Diagnosis<'a>,
     chain: Vec<Link>,
+    /// The rules' findings about the HPA and its target.
+    findings: Vec<Judged>,
+    /// What could not be read.
+    gaps: Vec<String>,
 }
 
-impl Explanation {
-    pub async fn of(cluster: &Cluster, found: autoscaler::Autoscaler, policy: &Policy) -> Self {
-        let situation = Situation::read(cluster, found, policy).await;
-        let readings = reading::of_each_metric(&situation);
-        let decision = Decision::new(&situation, &readings);
-        let blockers = blockers::of(&situation, &readings, &decision);
-        let chain = chain::of(&situation, &readings, &decision, &blockers);
-        Self {
-            situation,
-            readings,
-            decision,
-            blockers,
-            chain,
+/// Reads what there is to know of `hpa`, and shows its explanation to `print`.
+pub async fn explain<T>(
+    cluster: &Cluster,
+    hpa: &Hpa,
+    policy: &Policy,
+    print: impl FnOnce(&Explanation) -> T,
+) -> T {
+    let (evidence, crowded) = cluster.around_hpa(hpa).await;
+    let runtime = cluster.runtime_of_hpa(&evidence, hpa).await;
+    let view = evidence.view_with(&runtime);
+    let snapshot = Snapshot::new(&view, &hpa.target, None);
+    let diagnosis = Diagnosis::of(&snapshot, hpa, &runtime);
+
+    let mut findings = policy.judge_at_rest(&view, runtime.unread).findings;
+    let ids = [
+        Some(hpa.meta.id.clone()),
+        Some(hpa.target.clone()),
+        hpa.scaled_object_id(),
+    ];
+    findings.retain(|judged| {
+        ids.iter()
+            .flatten()
+            .any(|id| judged.finding.fault.involves(id))
+    });
+    print(&Explanation {
+        chain: chain::of(&diagnosis),
+        diagnosis,
+        findings,
+        gaps: gaps(&evidence, &runtime, crowded),
+    })
+}
+
+impl Explanation<'_> {
+    pub fn is_blocked(&self) -> bool {
+        !self.diagnosis.blockers.is_empty()
+    }
+}
+
+fn gaps(evidence: &Evidence, runtime: &Runtime, crowded: Kinds) -> Vec<String> {
+    let failures = evidence.failures(&evidence.view());
+    let mut gaps: Vec<String> = failures
+        .iter()
+        .map(|(kind, error)| format!("cannot read {}: {error}", kind.resource()))
+        .collect();
+    gaps.extend(evidence.notes());
+    if !crowded.is_empty() {
+        let kinds: Vec<&str> = crowded.iter().map(|kind| kind.info().plural).collect();
+        gaps.push(format!(
+            "the namespace has too many {} to list, so only those named like the target were read; \
+             `audit` reads them all",
+            kinds.join(", ")
+        ));
+    }
+    gaps.extend(runtime.rescales.error().map(str::to_owned));
+    let adapters = runtime
+        .adapter_values
+        .values()
+        .map(|it| it.as_ref().map(drop));
+    for answer in [runtime.usage.as_ref().map(drop)]
+        .into_iter()
+        .chain(adapters)
+    {
+        if let Answer::Forbidden(why) = answer {
+            gaps.push(format!("{why}, so values are from the HPA's status"));
         }
     }
-
-    pub fn is_blocked(&self) -> bool {
-        !self.blockers.is_empty()
-    }
+    gaps.dedup();
+    gaps
 }

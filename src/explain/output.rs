@@ -3,45 +3,35 @@
 use serde_json::{Value, json};
 
 use super::Explanation;
-use super::reading::Reading;
-use crate::model::Measure;
+use crate::model::{Amounts, Resource};
+use crate::report::fixes_as_json;
+use crate::rules::diagnoses::{Blocker, ContainerUse, Limit, Reading};
+use crate::rules::{Fix, any_of};
 use crate::text::{counted, printable};
 
-impl Explanation {
+impl Explanation<'_> {
     pub fn text(&self) -> String {
+        let blockers = &self.diagnosis.blockers;
         let mut lines = vec![self.headline(), String::new()];
-        for blocker in &self.blockers {
-            lines.extend([
-                format!("[{}] {}", blocker.id, blocker.message),
-                format!("  Fix: {}", blocker.fix),
-                String::new(),
-            ]);
+        for Blocker { id, fault, .. } in blockers {
+            lines.push(format!("[{id}] {}", fault.problem));
+            lines.extend(fix_lines(&fault.fixes));
+            lines.push(String::new());
         }
         for link in &self.chain {
-            lines.push(format!(
-                "{:<8} {:<10} {}",
-                <&str>::from(link.mark),
-                link.name,
-                link.text
-            ));
+            let mark: &str = link.mark.into();
+            lines.push(format!("{mark:<8} {:<10} {}", link.name, link.text));
         }
-        let mut findings = self
-            .situation
-            .findings
-            .iter()
-            .map(|judged| &judged.finding)
-            .peekable();
-        if findings.peek().is_some() {
+        if !self.findings.is_empty() {
             lines.extend([String::new(), "Findings:".to_owned()]);
         }
-        for finding in findings {
+        for finding in self.findings.iter().map(|judged| &judged.finding) {
             lines.push(format!("[{}] {}", finding.rule, finding.fault.problem));
-            if !self
-                .blockers
+            if blockers
                 .iter()
-                .any(|blocker| blocker.message == finding.fault.problem)
+                .all(|it| it.fault.problem != finding.fault.problem)
             {
-                lines.push(format!("  Fix: {}", finding.fault.fixes.join("; or ")));
+                lines.extend(fix_lines(&finding.fault.fixes));
             }
         }
         let notes = self.notes();
@@ -53,74 +43,118 @@ impl Explanation {
     }
 
     fn headline(&self) -> String {
-        let (hpa, decision) = (&self.situation.hpa.facts, &self.decision);
-        let state = match self.blockers.first() {
+        let situation = &self.diagnosis.situation;
+        let state = match self.diagnosis.blockers.first() {
             Some(blocker) => format!("is held back: {}", blocker.id),
-            None if self.situation.findings.is_empty() => "is free to scale".to_owned(),
+            None if self.findings.is_empty() => "is free to scale".to_owned(),
             None => format!(
                 "is free to scale, but has {}",
-                counted(self.situation.findings.len(), "finding")
+                counted(self.findings.len(), "finding")
             ),
         };
         format!(
             "{} {state}. Replicas: {} current, {} desired, {} reachable of {}.",
-            hpa.meta.id,
-            decision.current,
-            decision.desired,
-            self.situation.reach.replicas(),
-            hpa.max_replicas
+            situation.hpa.meta.id,
+            situation.current,
+            situation.decision.desired,
+            situation.reach.replicas(),
+            situation.hpa.max_replicas
         )
     }
 
     fn notes(&self) -> Vec<String> {
-        let history = self.decision.history.iter().map(|why| {
+        let situation = &self.diagnosis.situation;
+        let history = situation.decision.history.iter().map(|why| {
             format!("the desired count is an estimate: {why}, and the API does not show them")
         });
         history
-            .chain(self.situation.reach.caveats.iter().cloned())
-            .chain(self.situation.notes.iter().cloned())
+            .chain(situation.reach.caveats.iter().cloned())
+            .chain(self.gaps.iter().cloned())
             .collect()
     }
 
     pub fn json(&self) -> Value {
-        let (hpa, reach) = (&self.situation.hpa.facts, &self.situation.reach);
-        let findings = self.situation.findings.iter().map(|judged| {
-            let fault = &judged.finding.fault;
-            json!({"rule": judged.finding.rule.as_str(), "level": judged.level.as_str(), "message": fault.problem, "fix": fault.fixes.join("; or ")})
+        let situation = &self.diagnosis.situation;
+        let (hpa, decision, reach) = (situation.hpa, &situation.decision, &situation.reach);
+        let findings = self.findings.iter().map(|judged| {
+            let (rule, fault) = (judged.finding.rule.as_str(), &judged.finding.fault);
+            json!({
+                "rule": rule, "level": judged.level.as_str(), "message": fault.problem,
+                "fix": any_of(&fault.fixes), "fixes": fixes_as_json(&fault.fixes, true),
+            })
         });
         let chain = self.chain.iter().map(
             |link| json!({"link": link.name, "mark": <&str>::from(link.mark), "text": link.text}),
         );
+        let limited_by = match reach.limit().map(|ceiling| &ceiling.limit) {
+            None => "maxReplicas",
+            Some(Limit::FullQuota(_) | Limit::QuotaDemand(_)) => "quota",
+            Some(Limit::Nodes(_)) => "nodes",
+        };
         json!({
             "namespace": hpa.meta.namespace,
             "name": hpa.meta.id.name,
             "target": {"kind": hpa.target.kind_name(), "name": hpa.target.name},
             "minReplicas": hpa.min_replicas,
             "maxReplicas": hpa.max_replicas,
-            "currentReplicas": self.decision.current,
-            "desiredReplicas": self.decision.desired,
-            "dependsOnHistory": self.decision.history.is_some(),
+            "currentReplicas": situation.current,
+            "desiredReplicas": decision.desired,
+            "dependsOnHistory": decision.history.is_some(),
             "reachableReplicas": reach.replicas(),
-            "limitedBy": <&str>::from(reach.limit()),
-            "metrics": self.readings.iter().map(|reading| self.metric(reading)).collect::<Value>(),
-            "blockers": self.blockers,
+            "limitedBy": limited_by,
+            "containers": situation.containers().iter().map(container).collect::<Value>(),
+            "metrics": situation.readings.iter().map(|it| metric(it, decision.asked)).collect::<Value>(),
+            "blockers": self.diagnosis.blockers.iter().map(blocker).collect::<Value>(),
             "chain": chain.collect::<Value>(),
             "findings": findings.collect::<Value>(),
             "notes": self.notes(),
         })
     }
+}
 
-    fn metric(&self, reading: &Reading) -> Value {
-        let proposal = reading.outcome.as_ref().ok();
-        let show = |measure: Measure| reading.show(measure);
-        json!({
-            "name": reading.metric.name,
-            "container": reading.metric.container,
-            "target": reading.metric.measure.map(show),
-            "value": proposal.map(|proposal| show(proposal.value)),
-            "replicas": proposal.map(|proposal| proposal.replicas),
-            "wins": proposal.is_some_and(|proposal| Some(proposal.replicas) == self.decision.asked),
-            "error": reading.outcome.as_ref().err().map(ToString::to_string),
-        })
+/// Each command stands on a line of its own, to be pasted.
+fn fix_lines(fixes: &[Fix]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (index, fix) in fixes.iter().enumerate() {
+        let label = if index == 0 { "Fix" } else { "Or" };
+        lines.push(format!("  {label}: {}", fix.text));
+        lines.extend(fix.command().map(|command| format!("    {command}")));
     }
+    lines
+}
+
+fn blocker(Blocker { id, fault, .. }: &Blocker) -> Value {
+    // Scripts have always found the best command at the end of `fix`.
+    let fix = match fault
+        .fixes
+        .iter()
+        .find_map(|fix| Some((fix, fix.command()?)))
+    {
+        Some((fix, command)) => format!("{}: {command}", fix.text),
+        None => any_of(&fault.fixes),
+    };
+    let fixes = fixes_as_json(&fault.fixes, true);
+    json!({"id": id.to_string(), "message": fault.problem, "fix": fix, "fixes": fixes})
+}
+
+fn container(container: &ContainerUse) -> Value {
+    let amounts = |amounts: Amounts| {
+        let [cpu, memory] =
+            Resource::BOTH.map(|it| Some(it.round_up(amounts.get(it)?).to_string()));
+        json!({"cpu": cpu, "memory": memory})
+    };
+    json!({"name": container.name, "requests": amounts(container.requests), "usage": amounts(container.average)})
+}
+
+fn metric(reading: &Reading, asked: Option<i32>) -> Value {
+    let (metric, proposal) = (reading.metric, reading.outcome.as_ref().ok());
+    json!({
+        "name": metric.name,
+        "container": metric.container,
+        "target": metric.measure.map(|target| metric.show(target)),
+        "value": proposal.map(|proposal| metric.show(proposal.value)),
+        "replicas": reading.replicas(),
+        "wins": asked.is_some() && reading.replicas() == asked,
+        "error": reading.outcome.as_ref().err().map(ToString::to_string),
+    })
 }

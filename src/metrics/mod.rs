@@ -34,6 +34,7 @@ pub struct Metrics {
     pub events_dropped: IntCounter,
     pub audit_findings: IntGaugeVec,
     pub audit_namespace_findings: IntGaugeVec,
+    pub audit_blocked_hpas: IntGaugeVec,
     pub audit_leader: IntGauge,
     pub audit_last_success: IntGauge,
 }
@@ -135,6 +136,11 @@ impl Metrics {
                 "The same by namespace, for the 200 with the most. The rest are summed under \
                  (other).",
                 &["namespace", "level"],
+            )?,
+            audit_blocked_hpas: gauges(
+                "audit_blocked_hpas",
+                "HPAs that something holds back, by its root cause, in the last audit.",
+                &["namespace", "reason"],
             )?,
             audit_leader: gauge("audit_leader", "Whether this replica audits.")?,
             audit_last_success: gauge(

@@ -1,15 +1,12 @@
 //! Objects that supply or bound a workload's pods: LimitRanges, quotas, PDBs, PVCs, VPAs and
 //! Canaries.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Deserializer};
 
 use super::wire::{Reference, Wire};
-use super::{
-    Amounts, Kind, Meta, Name, ObjectRef, PodSpec, Quantity, Requirements, Resource, Selector,
-};
+use super::{Amounts, Kind, Meta, Name, ObjectRef, Requirements, Resource, ResourceList, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LimitRange {
@@ -58,37 +55,39 @@ impl LimitRange {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quota {
     pub meta: Meta,
-    /// Empty if the quota's scopes may leave a workload's pods out.
-    pub hard: BTreeMap<Name, Quantity>,
-    pub used: BTreeMap<Name, Quantity>,
+    pub hard: ResourceList,
+    /// Empty in a file.
+    pub used: ResourceList,
+    /// It counts the pods that are in all of these.
+    pub scopes: Vec<QuotaScope>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct QuotaScope {
+    pub scope_name: Name,
+    pub operator: Name,
+    pub values: Vec<Name>,
 }
 
 impl Quota {
-    /// What one pod takes of the quota's entry `key`.
-    pub fn cost(key: &str, pod: Option<&PodSpec>) -> Option<Quantity> {
-        if matches!(key, "pods" | "count/pods") {
-            return Some(Quantity::from_millis(1000));
-        }
-        if let Some(resource) = key.strip_prefix("limits.").and_then(Resource::named) {
-            return pod?.total(|resources| resources.limits.get(resource));
-        }
-        let resource = Resource::named(key.strip_prefix("requests.").unwrap_or(key))?;
-        pod?.total(|resources| resources.requests.get(resource))
-    }
-
     pub(super) fn decode<'de, D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         #[derive(Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         struct Spec {
-            hard: BTreeMap<Name, Quantity>,
+            hard: ResourceList,
             scopes: Vec<Name>,
-            scope_selector: Option<serde::de::IgnoredAny>,
+            scope_selector: ScopeSelector,
         }
-
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct ScopeSelector {
+            match_expressions: Vec<QuotaScope>,
+        }
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Status {
-            used: BTreeMap<Name, Quantity>,
+            used: ResourceList,
         }
 
         let Wire {
@@ -96,12 +95,16 @@ impl Quota {
             spec,
             status,
         } = Wire::<Spec, Status>::deserialize(json)?;
-        let covers = |scope: &Name| matches!(&**scope, "NotTerminating" | "NotBestEffort");
-        let applies = spec.scope_selector.is_none() && spec.scopes.iter().all(covers);
+        let named = spec.scopes.into_iter().map(|scope_name| QuotaScope {
+            scope_name,
+            operator: "Exists".into(),
+            values: Vec::new(),
+        });
         Ok(Self {
             meta: metadata.meta(Kind::ResourceQuota),
-            hard: if applies { spec.hard } else { BTreeMap::new() },
+            hard: spec.hard,
             used: status.used,
+            scopes: named.chain(spec.scope_selector.match_expressions).collect(),
         })
     }
 }

@@ -46,6 +46,11 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> serde_json::Result<T> {
     parse_with(PhantomData, json)
 }
 
+/// For a list's items, of which one that cannot be read is skipped.
+pub fn parse_owned<T: serde::de::DeserializeOwned>(json: &str) -> Option<T> {
+    parse(json).ok()
+}
+
 pub fn parse_with<'a, S: DeserializeSeed<'a>>(
     seed: S,
     json: &'a str,

@@ -3,12 +3,14 @@
 
 use serde::{Deserialize, Deserializer};
 
+use super::hpa_status::WireStatus;
 use super::meta::{keys, list};
 use super::metric::{WireMetric, default_metric};
-use super::wire::{Condition, Metadata, Reference, Wire};
-use super::{Defect, Keda, Kind, Measure, Meta, Metric, Name, ObjectRef, Quantity, Resource};
-
-const DEFAULT_TOLERANCE: i64 = 100;
+use super::wire::{Metadata, Reference, Wire};
+use super::{
+    Behavior, Defect, Direction, Health, HpaStatus, Keda, Kind, Measure, Meta, Metric, Name,
+    ObjectRef, Resource, ScalingRules, SelectPolicy,
+};
 
 #[derive(Clone, Debug, Eq)]
 pub struct Hpa {
@@ -18,17 +20,15 @@ pub struct Hpa {
     pub max_replicas: i32,
     /// An HPA that names none follows cpu at 80%.
     pub metrics: Box<[Metric]>,
-    /// How far above the target usage must be for a scale-up, in thousandths.
-    pub tolerance: i64,
-    /// By its `behavior`, and not by a pause of KEDA.
-    pub scale_up_disabled: bool,
+    /// Without one the controller does not follow the default policies, but a simpler rule.
+    pub behavior: Option<Box<Behavior>>,
     /// The HPAs that this one takes over from.
     pub replaces: Box<[Name]>,
     /// Set for a ScaledObject, and for an HPA that KEDA made or is told to leave alone.
     pub keda: Option<Box<Keda>>,
     /// Why it would not be stored as it is written.
     pub defects: Box<[Defect]>,
-    pub status: Status,
+    pub status: HpaStatus,
 }
 
 /// The same as a derived one, but for the spelling of the target.
@@ -40,8 +40,7 @@ impl PartialEq for Hpa {
             min_replicas,
             max_replicas,
             metrics,
-            tolerance,
-            scale_up_disabled,
+            behavior,
             replaces,
             keda,
             defects,
@@ -50,21 +49,9 @@ impl PartialEq for Hpa {
         self.aims_like(other)
             && (meta, min_replicas, max_replicas)
                 == (&other.meta, &other.min_replicas, &other.max_replicas)
-            && (metrics, tolerance, replaces) == (&other.metrics, &other.tolerance, &other.replaces)
+            && (metrics, behavior, replaces) == (&other.metrics, &other.behavior, &other.replaces)
             && (keda, defects, status) == (&other.keda, &other.defects, &other.status)
-            && *scale_up_disabled == other.scale_up_disabled
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Status {
-    pub health: Health,
-    /// The count that the controller last asked for, or 0.
-    pub desired_replicas: i32,
-    /// The controller itself took the target to zero.
-    pub scaled_to_zero: bool,
-    /// Its metrics ask for more than `maxReplicas`.
-    pub wants_more: bool,
 }
 
 /// What its author calls an autoscaler's fields.
@@ -76,19 +63,27 @@ pub struct Terms {
     pub count_one_container: &'static str,
 }
 
-/// What the HPA controller last said.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Health {
-    #[default]
-    Unknown,
-    /// Admitted by hpa-guard a moment ago, and not seen in storage yet.
-    InFlight,
-    Working,
-    /// The controller's reason and message.
-    Broken(Name),
-}
-
 impl Hpa {
+    pub fn rules(&self, direction: Direction) -> Option<&ScalingRules> {
+        Some(self.behavior.as_ref()?.rules(direction))
+    }
+
+    /// How far a metric may be off its target before the count changes, in thousandths.
+    pub fn tolerance(&self, direction: Direction) -> i64 {
+        let given = self.rules(direction).and_then(|rules| rules.tolerance);
+        given.map_or(100, |tolerance| tolerance.millis())
+    }
+
+    pub fn is_disabled(&self, direction: Direction) -> bool {
+        self.rules(direction)
+            .is_some_and(|rules| rules.select_policy == SelectPolicy::Disabled)
+    }
+
+    /// Unlike `clamp`, this takes bounds that contradict each other.
+    pub fn within_bounds(&self, count: i32) -> i32 {
+        count.max(self.min_replicas).min(self.max_replicas)
+    }
+
     /// Whether one of the two is annotated as the other's successor.
     pub fn in_handover_with(&self, other: &Hpa) -> bool {
         self.replaces.contains(&other.meta.id.name) || other.replaces.contains(&self.meta.id.name)
@@ -148,14 +143,13 @@ impl Hpa {
             min_replicas: 1,
             max_replicas: 1,
             metrics: Box::default(),
-            tolerance: DEFAULT_TOLERANCE,
-            scale_up_disabled: false,
+            behavior: None,
             replaces,
             keda: None,
             defects: Box::default(),
-            status: Status {
+            status: HpaStatus {
                 health: Health::InFlight,
-                ..Status::default()
+                ..HpaStatus::default()
             },
         }
     }
@@ -165,21 +159,21 @@ impl Hpa {
         kind: Kind,
         metadata: &Metadata,
         target: ObjectRef,
-        behavior: &Behavior,
+        behavior: Option<Behavior>,
     ) -> Self {
         let replaces = metadata
             .annotations
             .get(keys::REPLACES)
             .map(list)
             .unwrap_or_default();
+        let behavior = behavior.map(|behavior| {
+            let mut behavior = behavior.defaulted();
+            behavior.is_scale_up_paused = Keda::pauses_scale_out(metadata);
+            behavior.into()
+        });
         Self {
-            tolerance: behavior
-                .scale_up
-                .tolerance
-                .map_or(DEFAULT_TOLERANCE, Quantity::millis),
-            scale_up_disabled: behavior.scale_up.select_policy == "Disabled"
-                && !Keda::pauses_scale_out(metadata),
-            status: Status::default(),
+            behavior,
+            status: HpaStatus::default(),
             ..Self::in_flight(metadata.meta(kind), target, replaces.into())
         }
     }
@@ -190,7 +184,7 @@ impl Hpa {
             spec,
             status,
         } = Wire::<Spec, WireStatus>::deserialize(json)?;
-        let metrics = if spec.metrics.is_empty() {
+        let metrics: Box<[Metric]> = if spec.metrics.is_empty() {
             [default_metric()].into()
         } else {
             spec.metrics
@@ -202,14 +196,14 @@ impl Hpa {
         Ok(Self {
             min_replicas: spec.min_replicas.unwrap_or(1),
             max_replicas: spec.max_replicas,
+            status: status.facts(&metrics),
             metrics,
             keda: Keda::of_hpa(&metadata).map(Box::new),
-            status: status.facts(),
             ..Self::new(
                 Kind::Hpa,
                 &metadata,
                 spec.scale_target_ref.resolve(),
-                &spec.behavior,
+                spec.behavior,
             )
         })
     }
@@ -222,83 +216,6 @@ struct Spec {
     min_replicas: Option<i32>,
     max_replicas: i32,
     metrics: Vec<WireMetric>,
-    behavior: Behavior,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Behavior {
-    scale_up: ScaleUp,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ScaleUp {
-    tolerance: Option<Quantity>,
-    select_policy: Name,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct WireStatus {
-    desired_replicas: i32,
-    conditions: Vec<Condition>,
-    current_metrics: Option<Vec<CurrentMetric>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct CurrentMetric {
-    r#type: Name,
-}
-
-impl WireStatus {
-    fn facts(&self) -> Status {
-        Status {
-            health: self.health(),
-            desired_replicas: self.desired_replicas,
-            wants_more: self.conditions.iter().any(|condition| {
-                condition.reason == "TooManyReplicas" && condition.status == "True"
-            }),
-            scaled_to_zero: self
-                .conditions
-                .iter()
-                .any(|condition| condition.r#type == "ScaledToZero" && condition.status == "True"),
-        }
-    }
-
-    fn health(&self) -> Health {
-        let vital =
-            |condition: &&Condition| matches!(&*condition.r#type, "AbleToScale" | "ScalingActive");
-        let mut vital = self.conditions.iter().filter(vital);
-        // At zero replicas the controller is paused, not broken.
-        if let Some(failed) = vital
-            .clone()
-            .find(|c| c.status == "False" && c.reason != "ScalingDisabled")
-        {
-            return Health::Broken(
-                format!("{}: {}", failed.reason, failed.message)
-                    .chars()
-                    .take(400)
-                    .collect(),
-            );
-        }
-        if !vital.any(|condition| condition.r#type == "ScalingActive" && condition.status == "True")
-        {
-            return Health::Unknown;
-        }
-        // With one broken metric among several the conditions look healthy, and only a gap here
-        // tells.
-        match self
-            .current_metrics
-            .iter()
-            .flatten()
-            .position(|metric| metric.r#type.is_empty())
-        {
-            Some(index) => Health::Broken(
-                format!("spec.metrics[{index}] has no value, so it never scales down").into(),
-            ),
-            None => Health::Working,
-        }
-    }
+    #[serde(deserialize_with = "Behavior::lenient")]
+    behavior: Option<Behavior>,
 }

@@ -4,8 +4,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::pod::INJECTION_MARKERS;
-
+use super::template::INJECTION_MARKERS;
 use super::wire::{Conditions, Wire};
 use super::{GroupKind, Kind, Labels, Meta, Name, ObjectRef, Requirements, keys};
 

@@ -3,12 +3,12 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::hpa::Behavior;
 use super::strings::TextMap;
 use super::validation::defects_of_behavior;
 use super::wire::{Metadata, Reference, Wire};
 use super::{
-    Defect, Hpa, Kind, Labels, Measure, Metric, Name, ObjectRef, Resource, Source, TargetType,
+    Behavior, Defect, Hpa, Kind, Labels, Measure, Metric, Name, ObjectRef, Resource, Source,
+    TargetType,
 };
 
 const DEFAULT_MAX_REPLICAS: i32 = 100;
@@ -145,7 +145,7 @@ impl Hpa {
                 || is_on(&metadata, "autoscaling.keda.sh/paused"),
             idle_replicas: spec.idle_replica_count,
         };
-        let behavior = Behavior::deserialize(&config.behavior).unwrap_or_default();
+        let behavior = Behavior::of(&config.behavior);
         Ok(Self {
             min_replicas: spec.min_replicas(),
             max_replicas: spec.max_replicas(),
@@ -157,7 +157,7 @@ impl Hpa {
                 .collect(),
             keda: Some(keda.into()),
             defects: spec.defects().into(),
-            ..Self::new(Kind::ScaledObject, &metadata, target, &behavior)
+            ..Self::new(Kind::ScaledObject, &metadata, target, behavior)
         })
     }
 }

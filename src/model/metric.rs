@@ -85,6 +85,30 @@ impl Metric {
             .map_or("Pod", ObjectRef::kind_name)
     }
 
+    /// Whether each pod has a value of its own. Otherwise there is one in all.
+    pub fn is_per_pod(&self) -> bool {
+        !matches!(self.source, Source::Object | Source::External)
+    }
+
+    /// `cpu`, or `cpu of container app`.
+    pub fn full_name(&self) -> String {
+        match &self.container {
+            Some(container) => format!("{} of container {container}", self.name),
+            None => self.name.to_string(),
+        }
+    }
+
+    /// `70%`, `250m` or `128Mi`.
+    pub fn show(&self, measure: Measure) -> String {
+        match (measure, self.resource()) {
+            (Measure::Utilization(percent), _) => format!("{percent}%"),
+            (Measure::AverageValue(amount), Some(resource)) => {
+                resource.round_up(amount).to_string()
+            }
+            (Measure::AverageValue(amount) | Measure::Value(amount), _) => amount.to_string(),
+        }
+    }
+
     pub fn resource(&self) -> Option<Resource> {
         match self.source.api() {
             MetricsApi::Resource => Resource::named(&self.name),
@@ -114,6 +138,32 @@ impl MetricsApi {
 }
 
 impl Measure {
+    /// Its field in a metric's `target`.
+    pub fn field(self) -> &'static str {
+        match self {
+            Measure::Utilization(_) => "averageUtilization",
+            Measure::AverageValue(_) => "averageValue",
+            Measure::Value(_) => "value",
+        }
+    }
+
+    /// In percent, or in thousandths.
+    pub fn amount(self) -> i64 {
+        match self {
+            Measure::Utilization(percent) => percent.into(),
+            Measure::AverageValue(amount) | Measure::Value(amount) => amount.millis(),
+        }
+    }
+
+    /// Another amount in the same unit.
+    pub fn with_amount(self, amount: i64) -> Self {
+        match self {
+            Measure::Utilization(_) => Measure::Utilization(amount.try_into().unwrap_or(i32::MAX)),
+            Measure::AverageValue(_) => Measure::AverageValue(Quantity::from_millis(amount)),
+            Measure::Value(_) => Measure::Value(Quantity::from_millis(amount)),
+        }
+    }
+
     pub fn target_type(self) -> TargetType {
         match self {
             Measure::Utilization(_) => TargetType::Utilization,
@@ -127,9 +177,10 @@ impl Measure {
 impl fmt::Display for Measure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Measure::Utilization(percent) => write!(f, "averageUtilization: {percent}"),
-            Measure::AverageValue(amount) => write!(f, "averageValue: {amount}"),
-            Measure::Value(amount) => write!(f, "value: {amount}"),
+            Measure::Utilization(percent) => write!(f, "{}: {percent}", self.field()),
+            Measure::AverageValue(amount) | Measure::Value(amount) => {
+                write!(f, "{}: {amount}", self.field())
+            }
         }
     }
 }

@@ -9,12 +9,14 @@
 //! rule reads is kept. A whole object is never stored, so it can never be logged either.
 
 mod balancer;
+mod behavior;
 mod constraints;
 mod decode;
 mod digest;
 mod exemption;
 mod helm;
 mod hpa;
+mod hpa_status;
 mod injector_config;
 mod installs;
 mod keda;
@@ -25,24 +27,30 @@ mod meta;
 mod metric;
 mod mutators;
 mod object;
+mod placement;
 mod pod;
 mod quantity;
 mod reference;
+mod resources;
 mod route;
+mod samples;
 mod selector;
 mod strings;
+mod template;
 mod traffic;
 mod validation;
 mod wire;
 mod workload;
 
 pub use balancer::{Balancer, Binding};
-pub use constraints::{Access, Canary, Disruption, LimitRange, Pdb, Pvc, Quota, Vpa};
-pub use decode::{DecodeError, parse, parse_with};
+pub use behavior::{Behavior, Direction, PolicyType, ScalingPolicy, ScalingRules, SelectPolicy};
+pub use constraints::{Access, Canary, Disruption, LimitRange, Pdb, Pvc, Quota, QuotaScope, Vpa};
+pub use decode::{DecodeError, parse, parse_owned, parse_with};
 pub use digest::Digest;
 pub use exemption::Exemption;
 pub use helm::{Outline, RecordedRevision, RevisionId};
-pub use hpa::{Health, Hpa};
+pub use hpa::Hpa;
+pub use hpa_status::{Health, HpaStatus, Rescale, Trouble};
 pub use injector_config::InjectorConfig;
 pub use installs::{ApiService, Collector, CustomKind, IngressClass, Namespace};
 pub use keda::Keda;
@@ -53,14 +61,16 @@ pub use meta::{Meta, Purpose, Release, keys, list};
 pub use metric::{Measure, Metric, MetricsApi, Source, TargetType};
 pub use mutators::{MutatingWebhook, MutatingWebhooks};
 pub use object::{Facts, Object, ObjectOf, Shape, Written};
-pub use pod::{
-    Amounts, Container, Pod, PodSpec, PodTemplate, Requirements, Resource, Revision, Role,
-};
+pub use placement::{Node, NodeRequirement, NodeTerm, Placement, PodTerm, Port, Taint, Toleration};
+pub use pod::{Phase, Pod};
 pub use quantity::Quantity;
 pub use reference::{GroupKind, ObjectRef};
+pub use resources::{Amounts, OtherResource, Requirements, Resource, ResourceList};
 pub use route::Route;
+pub use samples::{AdapterValue, PodUsage, Sample, Samples};
 pub use selector::{Selector, is_dns_name};
 pub use strings::Text;
+pub use template::{Accounting, Container, PodSpec, PodTemplate, Revision, Role};
 pub use traffic::Service;
 pub use validation::{Defect, defects_of_hpa};
 pub use workload::{Declared, Workload};

@@ -16,6 +16,7 @@ pub struct InvalidQuantity;
 
 impl Quantity {
     pub const ZERO: Quantity = Quantity(0);
+    pub const ONE: Quantity = Quantity(1000);
     pub const MEBI: Quantity = Quantity(1000 << 20);
 
     pub const fn from_millis(millis: i64) -> Self {
@@ -24,6 +25,25 @@ impl Quantity {
 
     pub fn millis(self) -> i64 {
         self.0
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
+    /// Never below zero.
+    pub fn minus(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0).max(0))
+    }
+
+    pub fn times(self, count: i32) -> Self {
+        Self(self.0.saturating_mul(count.into()))
+    }
+
+    /// How many of `each` fit in it.
+    pub fn holds(self, each: Self) -> i32 {
+        let count = self.0.max(0).checked_div(each.0).unwrap_or(i64::MAX);
+        count.try_into().unwrap_or(i32::MAX)
     }
 }
 
@@ -51,7 +71,7 @@ impl FromStr for Quantity {
         }
         let (shift, power) = scale_of(suffix)?;
 
-        // Nineteen significant digits leave room for the largest binary suffix. The depend only
+        // Nineteen significant digits leave room for the largest binary suffix. The rest only
         // round.
         let (mut digits, mut power, mut inexact) =
             (0_u128, power + 3 - fraction.len() as i64, false);

@@ -120,6 +120,17 @@ impl ObjectRef {
     }
 
     /// As an argument of kubectl: `deployment/web`.
+    pub fn for_kubectl_short(&self) -> String {
+        let kind = match self.kind {
+            Kind::Hpa => "hpa",
+            Kind::ResourceQuota => "quota",
+            Kind::Pdb => "pdb",
+            _ => return self.for_kubectl(),
+        };
+        format!("{kind}/{}", self.name)
+    }
+
+    /// The same, with the kind's name in full. This text is part of stored formats.
     pub fn for_kubectl(&self) -> String {
         format!("{}/{}", self.kind_name().to_ascii_lowercase(), self.name)
     }

@@ -163,8 +163,9 @@ pub struct Conditions {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
+    pub last_transition_time: Option<jiff::Timestamp>,
     pub r#type: Name,
     pub status: Name,
     pub reason: Name,

@@ -6,8 +6,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::decode::parse;
-use super::pod::{Templated, WireTemplate};
-use super::wire::{Metadata, Wire};
+use super::template::{Templated, WireTemplate};
+use super::wire::{Conditions, Metadata, Wire};
 use super::{Kind, Meta, Name, ObjectRef, PodTemplate, Selector};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +30,34 @@ pub struct Workload {
     pub declared: Option<Declared>,
     pub replicas_owner: Option<ReplicasOwner>,
     pub by_argo_cd: bool,
+    /// Why the API server refuses its new pods, by the condition `ReplicaFailure`.
+    pub replica_failure: Option<Box<ReplicaFailure>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReplicaFailure {
+    pub message: Name,
+    pub is_by_quota: bool,
+}
+
+impl ReplicaFailure {
+    /// A status is parsed only if it has this condition, which few do.
+    fn in_status(status: &RawValue) -> Option<Self> {
+        const TYPE: &str = "ReplicaFailure";
+        if !status.get().contains(TYPE) {
+            return None;
+        }
+        let mut conditions = parse::<Conditions>(status.get())
+            .ok()?
+            .conditions
+            .into_iter();
+        let failure = conditions.find(|it| it.r#type == TYPE && it.status == "True")?;
+        Some(Self {
+            // Every refusal has the same reason, so only the API server's wording tells.
+            is_by_quota: failure.message.contains(" quota: "),
+            message: failure.message.chars().take(400).collect(),
+        })
+    }
 }
 
 /// The proof that the author's manifest sets `spec.replicas`.
@@ -154,6 +182,7 @@ impl Workload {
             declared: None,
             replicas_owner: None,
             by_argo_cd: false,
+            replica_failure: None,
         }
     }
 
@@ -189,6 +218,7 @@ impl Workload {
             scale_lacks_selector: _,
             replicas_owner: _,
             by_argo_cd: _,
+            replica_failure: _,
         } = self;
         (meta, replicas, declared) == (&other.meta, &other.replicas, &other.declared)
             && (selector, blue_green, scales_down_referenced)
@@ -216,7 +246,12 @@ impl Workload {
         Ok(Self::from_wire(kind, Wire::deserialize(json)?))
     }
 
-    fn from_wire(kind: Kind, Wire { metadata, spec, .. }: Wire<Spec>) -> Self {
+    fn from_wire(kind: Kind, wire: Wire<Spec, Option<&RawValue>>) -> Self {
+        let Wire {
+            metadata,
+            spec,
+            status,
+        } = wire;
         let per_replica: Vec<Name> = spec
             .volume_claim_templates
             .into_iter()
@@ -230,6 +265,7 @@ impl Workload {
         };
         Self {
             selector: spec.selector.filter(|selector| !selector.is_empty()),
+            replica_failure: status.and_then(ReplicaFailure::in_status).map(Box::new),
             blue_green: kind == Kind::Rollout && spec.strategy.blue_green.is_some(),
             template: template.map(|template| template.facts(&per_replica)),
             scales_down_referenced: (spec.workload_ref.as_ref())

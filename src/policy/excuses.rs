@@ -107,6 +107,6 @@ impl Policy {
             "if you are removing the {kind}, delete it first{or_changing}: `kubectl delete {name} \
              -n {namespace}`"
         );
-        fault.fixes.insert(0, fix);
+        fault.fixes.insert(0, fix.into());
     }
 }

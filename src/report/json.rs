@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Entry, Location, Place, Report};
 use crate::model::Meta;
-use crate::rules::Level;
+use crate::rules::{Fix, Level};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -80,12 +80,32 @@ fn finding(entry: &Entry) -> Value {
         "level": entry.level.as_str(),
         "message": entry.message,
         "fix": entry.fix(),
+        "fixes": fixes_as_json(&entry.fixes, entry.has_commands()),
+        "blocker": entry.blocker.map(<&str>::from),
         "related": entry.related.iter().map(place).collect::<Value>(),
         "hpaStatus": entry.hpa_status,
         "notes": entry.notes,
         "set": Some(&entry.set).filter(|set| !set.is_empty()),
     });
     merged([facts, place(&entry.subject)])
+}
+
+pub fn fixes_as_json(fixes: &[Fix], with_commands: bool) -> Value {
+    let fix = |fix: &Fix| {
+        let edits = fix.edits.iter().map(|edit| {
+            let patch: Value = edit
+                .changes()
+                .iter()
+                .map(|change| change.to_json())
+                .collect();
+            merged([object(&edit.object), json!({"patch": patch})])
+        });
+        let command = if with_commands { fix.command() } else { None };
+        merged([
+            json!({"text": fix.text, "safe": fix.is_safe, "edits": edits.collect::<Value>(), "command": command}),
+        ])
+    };
+    fixes.iter().map(fix).collect()
 }
 
 fn place(place: &Place) -> Value {

@@ -19,6 +19,7 @@ mod text;
 
 pub use exemptions::{ExemptionRow, Handover};
 pub use fingerprint::Fingerprint;
+pub use json::fixes_as_json;
 pub use location::Location;
 pub use output::Output;
 pub use overview::{Bar, Section};
@@ -27,7 +28,8 @@ use std::collections::BTreeMap;
 
 use crate::model::{Meta, Name};
 use crate::policy::{Judged, Softened};
-use crate::rules::{Key, Level, RuleId, Site};
+use crate::rules::diagnoses::BlockerId;
+use crate::rules::{Fix, Key, Level, RuleId, Site, any_of};
 
 /// What a finding is filed under: a rule, or what only the `audit` command sees in a live HPA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +37,7 @@ pub enum Topic {
     Rule(RuleId),
     /// The HPA calls itself broken, and no rule says why.
     HpaStatus,
-    /// It wants more pods than it gets.
+    /// A diagnosis shows that something holds it back right now.
     HpaStuck,
 }
 
@@ -96,9 +98,11 @@ pub struct Entry {
     /// One sentence without its full stop.
     pub message: String,
     /// The best first.
-    pub fixes: Vec<String>,
+    pub fixes: Vec<Fix>,
     pub subject: Place,
     pub related: Vec<Place>,
+    /// Set under [`Topic::HpaStuck`].
+    pub blocker: Option<BlockerId>,
     /// What the HPA controller itself says.
     pub hpa_status: Option<String>,
     pub notes: Vec<String>,
@@ -179,6 +183,7 @@ impl Entry {
             fixes: finding.fault.fixes,
             subject: place(finding.fault.subject),
             related: finding.fault.related.into_iter().map(place).collect(),
+            blocker: None,
             hpa_status: None,
             set: String::new(),
             key: finding.fault.key,
@@ -202,11 +207,11 @@ impl Entry {
         );
         Self {
             hpa_status: Some(status.to_owned()),
-            ..Self::about_hpa(Topic::HpaStatus, hpa, message, vec![fix])
+            ..Self::about_hpa(Topic::HpaStatus, hpa, message, vec![fix.into()])
         }
     }
 
-    pub fn about_hpa(topic: Topic, hpa: &Meta, message: String, fixes: Vec<String>) -> Self {
+    pub fn about_hpa(topic: Topic, hpa: &Meta, message: String, fixes: Vec<Fix>) -> Self {
         Self {
             topic,
             level: Level::Warn,
@@ -217,6 +222,7 @@ impl Entry {
                 location: None,
             },
             related: Vec::new(),
+            blocker: None,
             hpa_status: None,
             set: String::new(),
             key: Key::None,
@@ -238,7 +244,12 @@ impl Entry {
     }
 
     pub fn fix(&self) -> String {
-        self.fixes.join("; or ")
+        any_of(&self.fixes)
+    }
+
+    /// A command changes the cluster, so a finding in a file gets none.
+    fn has_commands(&self) -> bool {
+        self.location().is_none()
     }
 
     /// Its line in a file, or else its object.

@@ -36,7 +36,7 @@ struct Run<'a> {
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let others = [
         (Topic::HpaStatus, "An HPA reports that it cannot scale"),
-        (Topic::HpaStuck, "An HPA wants more pods than it gets"),
+        (Topic::HpaStuck, "Something holds an HPA back right now"),
     ];
     let others =
         others.map(|(topic, text)| json!({"id": topic.id(), "shortDescription": {"text": text}}));

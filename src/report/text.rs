@@ -134,9 +134,13 @@ fn finding(entry: &Entry) -> Vec<Group<'_>> {
         .iter()
         .map(|note| Severity::NOTE.message(printable(note)));
     let fixes = (entry.fixes.iter().enumerate()).map(|(index, fix)| {
+        let mut text = printable(&fix.text);
+        if entry.has_commands() {
+            text.extend(fix.command().map(|command| format!("\n{command}")));
+        }
         Severity::HELP
             .with_name(if index == 0 { "fix" } else { "or" })
-            .message(printable(fix))
+            .message(text)
     });
     vec![group.elements(status).elements(notes).elements(fixes)]
 }

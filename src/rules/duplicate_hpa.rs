@@ -63,10 +63,11 @@ fn with_keda(snapshot: &Snapshot, mut fault: Fault, first: &Hpa, second: &Hpa) -
     if second.meta.id.kind != Kind::ScaledObject || !fault.is_certain() {
         return fault;
     }
-    // KEDA's own webhook refuses two at once, whatever hpa-guard is told.
-    fault.fixes.retain(|fix| !fix.contains(keys::REPLACES));
+    // The second fix is a handover, and KEDA's own webhook refuses two at once whatever hpa-guard
+    // is told.
+    fault.fixes.remove(1);
     if first.meta.id.kind == Kind::ScaledObject {
-        fault.fixes[0] = "keep one ScaledObject with all the triggers".to_owned();
+        fault.fixes[0] = "keep one ScaledObject with all the triggers".into();
         return fault;
     }
     let (hpa, transfer) = (&first.meta.id, Keda::TRANSFER);
@@ -75,17 +76,17 @@ fn with_keda(snapshot: &Snapshot, mut fault: Fault, first: &Hpa, second: &Hpa) -
             "{} would overwrite {hpa}, which KEDA's own webhook refuses",
             second.meta.id
         );
-        fault.fixes = vec![format!("annotate the ScaledObject {transfer}: \"true\"")];
+        fault.fixes = vec![format!("annotate the ScaledObject {transfer}: \"true\"").into()];
         return fault.uncertain();
     }
-    fault.fixes[0] = "keep one of them".to_owned();
+    fault.fixes[0] = "keep one of them".into();
     if first.meta.owner.is_none() {
         let adopt = format!(
             "to move to KEDA, set advanced.horizontalPodAutoscalerConfig.name: {} and annotate the \
              ScaledObject {transfer}: \"true\"",
             hpa.name
         );
-        fault.fixes.insert(0, adopt);
+        fault.fixes.insert(0, adopt.into());
     }
     // The HPA of a deleted ScaledObject is about to go. One that KEDA is told to overlook is being
     // handed over.

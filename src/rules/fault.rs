@@ -1,5 +1,6 @@
 //! What a rule reports.
 
+use super::Fix;
 use crate::model::{Hpa, Meta, Metric, MetricsApi, Name, ObjectRef, Resource};
 use crate::snapshot::Pods;
 
@@ -8,7 +9,7 @@ pub struct Fault {
     /// One sentence without its full stop, naming the objects and the field.
     pub problem: String,
     /// Ways out, the best first. Where space is short only the first ones are shown.
-    pub fixes: Vec<String>,
+    pub fixes: Vec<Fix>,
     pub subject: Site,
     pub related: Vec<Site>,
     pub key: Key,
@@ -74,6 +75,13 @@ pub enum Basis {
 }
 
 impl Key {
+    pub fn of_metric(metric: &Metric) -> Self {
+        Key::Metric {
+            container: metric.container.clone(),
+            name: metric.name.clone(),
+        }
+    }
+
     /// Whether a fault with this key is what remains of one with the `earlier` key.
     pub(super) fn continues(&self, earlier: &Key) -> bool {
         match (self, earlier) {
@@ -156,7 +164,7 @@ impl Field {
 }
 
 impl Fault {
-    pub fn new(subject: &Meta, field: Field, problem: String, fix: impl Into<String>) -> Self {
+    pub fn new(subject: &Meta, field: Field, problem: String, fix: impl Into<Fix>) -> Self {
         Self {
             problem,
             fixes: vec![fix.into()],
@@ -171,15 +179,12 @@ impl Fault {
         }
     }
 
-    pub fn in_metric(hpa: &Hpa, metric: &Metric, problem: String, fix: impl Into<String>) -> Self {
-        let key = Key::Metric {
-            container: metric.container.clone(),
-            name: metric.name.clone(),
-        };
-        Self::new(&hpa.meta, Field::Metric(metric.index), problem, fix).keyed(key)
+    pub fn in_metric(hpa: &Hpa, metric: &Metric, problem: String, fix: impl Into<Fix>) -> Self {
+        Self::new(&hpa.meta, Field::Metric(metric.index), problem, fix)
+            .keyed(Key::of_metric(metric))
     }
 
-    pub fn or(mut self, fix: impl Into<String>) -> Self {
+    pub fn or(mut self, fix: impl Into<Fix>) -> Self {
         self.fixes.push(fix.into());
         self
     }

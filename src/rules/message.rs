@@ -22,7 +22,12 @@ impl Finding {
     pub fn message_within(&self, limit: usize) -> String {
         let room = limit.saturating_sub("[] . Fix: .".len() + self.rule.as_str().len());
         let problem = self.problem();
-        let fixes: Vec<String> = self.fault.fixes.iter().map(|fix| printable(fix)).collect();
+        let fixes: Vec<String> = self
+            .fault
+            .fixes
+            .iter()
+            .map(|fix| printable(&fix.text))
+            .collect();
         let see_the_page = format!("see `hpa-guard rules {}`", self.rule);
 
         let (problem, fix) = all_that_fit(&problem, &fixes, room)

@@ -3,6 +3,7 @@ use indoc::indoc;
 
 use super::{Basis, Fault, Field, Key, Level, MAY_BE_SUPPLIED, PODS, Rule, Settings};
 use crate::model::{Container, Health, Hpa, Kind, Metric, PodSpec, Quantity, Resource, Vpa};
+use crate::scaling;
 use crate::snapshot::{Doubt, Sidecar, Snapshot};
 
 pub const RULE: Rule = Rule {
@@ -107,14 +108,7 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
 /// What only the HPA's status shows: a container that no template has, such as an unknown
 /// injector's.
 fn as_reported<'a>(snapshot: &Snapshot<'a>, hpa: &'a Hpa) -> Option<Fault> {
-    let Health::Broken(complaint) = snapshot.health_of(hpa) else {
-        return None;
-    };
-    let (_, missing) = complaint.split_once("missing request for ")?;
-    let words: Vec<&str> = missing.split(' ').collect();
-    let [resource, "in", "container", name, ..] = words[..] else {
-        return None;
-    };
+    let (name, resource) = snapshot.health_of(hpa).complaint()?.missing_request()?;
     let (holder, template) = snapshot.template()?;
     // Pods of this template are better evidence, once they have been looked for.
     if snapshot.view.has_read_pods() {
@@ -138,7 +132,7 @@ fn as_reported<'a>(snapshot: &Snapshot<'a>, hpa: &'a Hpa) -> Option<Fault> {
     );
     let key = Key::Request {
         container: Some(name.into()),
-        resource: Resource::named(resource)?,
+        resource,
     };
     Some(
         fault
@@ -186,7 +180,7 @@ impl Utilization<'_, '_> {
     /// request at all.
     fn total(&self, spec: &PodSpec) -> Option<Quantity> {
         if self.snapshot.uses_pod_level(spec, self.metric) {
-            return spec.total(|resources| resources.requests.get(self.resource));
+            return scaling::request(spec, self.resource.as_str());
         }
         self.counted(spec)
             .filter_map(|container| self.request(container))

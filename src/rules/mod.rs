@@ -6,8 +6,10 @@
 //!
 //! A rule is a pure function. All that other code needs to know of it is on its [`Rule`].
 
+pub mod diagnoses;
 mod fault;
 mod finding;
+mod fix;
 mod message;
 mod pages;
 #[cfg(test)]
@@ -19,6 +21,7 @@ use std::str::FromStr;
 use enumset::enum_set;
 pub use fault::{Basis, Bound, Certainty, Fault, Field, Key, Site};
 pub use finding::{Finding, Identity};
+pub use fix::{Action, Edit, Fix, any_of};
 
 use crate::model::{Kind, Kinds};
 use crate::snapshot::Snapshot;

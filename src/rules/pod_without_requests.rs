@@ -49,7 +49,7 @@ fn of_workload(snapshot: &Snapshot) -> Option<Fault> {
 
 fn of_pod(snapshot: &Snapshot) -> Option<Fault> {
     let pod = snapshot.view.get::<Pod>(snapshot.target).found()?;
-    if pod.finished || pod.terminating {
+    if pod.is_finished() || pod.terminating {
         return None;
     }
     // The injectors have been at it by now, and their sidecars are not its own.

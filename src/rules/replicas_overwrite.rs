@@ -85,7 +85,7 @@ fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
             "{writer} {verb} spec.replicas of {}{owned} from {from} to {to}, but {} manages it",
             workload.meta.id, hpa.meta.id
         );
-        let mut fault = Fault::new(&workload.meta, Field::REPLICAS, problem, &first_fix)
+        let mut fault = Fault::new(&workload.meta, Field::REPLICAS, problem, &*first_fix)
             .with(&hpa.meta, Field::TARGET)
             .or(format!(
                 "label the namespace {}=preserve (with the chart value preserveReplicas.enabled)",

@@ -2,7 +2,7 @@ use enumset::enum_set;
 use indoc::indoc;
 
 use super::{Basis, Fault, Field, Level, Rule, Settings};
-use crate::model::Kind;
+use crate::model::{Direction, Kind};
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -27,7 +27,12 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let stuck = snapshot
         .all_hpas
         .iter()
-        .filter(|hpa| hpa.scale_up_disabled && hpa.max_replicas > hpa.min_replicas);
+        .filter(|hpa| {
+            !hpa.behavior
+                .as_ref()
+                .is_some_and(|it| it.is_scale_up_paused)
+        })
+        .filter(|hpa| hpa.is_disabled(Direction::Up) && hpa.max_replicas > hpa.min_replicas);
     let faults = stuck.map(|hpa| {
         let problem = format!(
             "{} never adds a pod, though {} is {}: its scaleUp has selectPolicy: Disabled",

@@ -13,8 +13,12 @@ pub const RULE: Rule = Rule {
     about: indoc! {"
         An HPA never scales a workload up from zero: it reports `ScalingDisabled` and waits. That is
         a good way to pause, and a bad surprise later. The rule is silent where zero is normal: for
-        KEDA, for a Flagger canary, and for `minReplicas: 0`. From Kubernetes 1.36 such an HPA wakes
-        only a target that it took to zero itself, as its `ScaledToZero` condition shows."},
+        KEDA, for a Flagger canary, and for an HPA that wakes its target.
+
+        Up to Kubernetes 1.35, any HPA with `minReplicas: 0` does. From 1.36 it wakes only a target
+        that it took to zero itself, as its `ScaledToZero` condition shows, so a manifest's
+        `replicas: 0` stops the service for good. That was read in Kubernetes' source, and not run.
+        Where the version is unknown, as in a file, it is taken to be a current one."},
     fix: indoc! {"
         When the pause is over, scale the workload to 1 or more with `kubectl scale`. The HPA takes
         over from there."},
@@ -49,8 +53,7 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
 }
 
 fn wakes_it(snapshot: &Snapshot, hpa: &Hpa) -> bool {
-    let only_its_own_zero = snapshot.view.environment.minor_version >= Some(36);
-    hpa.is_by_keda() || (hpa.min_replicas == 0 && (hpa.status.scaled_to_zero || !only_its_own_zero))
+    hpa.is_by_keda() || snapshot.view.environment.controller().wakes_from_zero(hpa)
 }
 
 /// Where Canaries cannot be read, the copy that Flagger makes of the target tells.

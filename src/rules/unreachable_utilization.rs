@@ -1,8 +1,10 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Level, PODS, Rule, Settings};
-use crate::model::{Hpa, Kind, Measure, Metric, PodSpec, Quantity, Resource, TargetType};
+use super::{Basis, Edit, Fault, Field, Fix, Level, PODS, Rule, Settings};
+use crate::model::{
+    Direction, Hpa, Kind, Measure, Metric, PodSpec, Quantity, Resource, TargetType,
+};
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -17,7 +19,9 @@ pub const RULE: Rule = Rule {
         more never scales up: the pods are throttled or killed instead. A tolerance changed by a
         flag of the controller cannot be seen.
 
-        The same holds for an `averageValue` at or above the limits. For cpu, `60` means 60 cores."},
+        The same holds for an `averageValue` at or above the limits. For cpu, `60` means 60 cores.
+        Without a limit, a cpu target is reported if it is at least ten cores and ten times the
+        request."},
     fix: indoc! {"
     Lower the target, raise the limits, or remove the cpu limit."},
     broken: example!("unreachable-utilization/broken"),
@@ -50,12 +54,14 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
 
 fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
     let (resource, spec) = (metric.resource()?, snapshot.pods().spec()?);
-    let limit = limit(snapshot, spec, metric, resource)?;
+    let Some(limit) = limit(snapshot, spec, metric, resource) else {
+        return far_above_the_request(snapshot, hpa, metric);
+    };
     let (id, target, terms) = (&hpa.meta.id, snapshot.target, hpa.terms());
-    let with_tolerance = |aim: i128| aim * (1000 + i128::from(hpa.tolerance));
+    let with_tolerance = |aim: i128| aim * (1000 + i128::from(hpa.tolerance(Direction::Up)));
     let (problem, fix) = match metric.measure? {
         Measure::Utilization(percent) => {
-            let request = request(snapshot, spec, metric, resource)?;
+            let request = snapshot.request_for(metric)?;
             let ceiling =
                 (100 * i128::from(limit.millis())).checked_div(request.millis().into())?;
             let threshold = with_tolerance(percent.into());
@@ -98,6 +104,34 @@ fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
     Some(Fault::in_metric(hpa, metric, problem, fix).or(format!("raise the {resource} limits")))
 }
 
+/// With no limit nothing is certain, but a number of cores like this was meant as a percentage.
+fn far_above_the_request(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
+    const FACTOR: i32 = 10;
+    let (Some(Resource::Cpu), Some(Measure::AverageValue(amount)), TargetType::AverageValue) =
+        (metric.resource(), metric.measure, metric.declared)
+    else {
+        return None;
+    };
+    let request = snapshot.request_for(metric)?;
+    if amount < request.max(Quantity::ONE).times(FACTOR) {
+        return None;
+    }
+    let cores = amount.millis() as f64 / 1000.0;
+    let problem = format!(
+        "{} aims at {cores} cores a pod, but the pods of {} request only {request}",
+        hpa.meta.id, snapshot.target
+    );
+    let percent = amount.holds(Quantity::ONE);
+    let fix = format!("if you meant {percent}%, make it a Utilization target");
+    let edit = Edit::metric_target(hpa, metric, Measure::Utilization(percent));
+    let fault = Fault::in_metric(hpa, metric, problem, Fix::new(fix, [edit]));
+    Some(
+        fault
+            .or("give the amount in millicores, as in 70m")
+            .uncertain(),
+    )
+}
+
 /// Four fifths of a limit, in round figures.
 fn well_below(limit: Quantity, resource: Resource) -> Quantity {
     let step = if resource == Resource::Memory {
@@ -134,19 +168,4 @@ fn limit(
         return None;
     }
     limit
-}
-
-fn request(
-    snapshot: &Snapshot,
-    spec: &PodSpec,
-    metric: &Metric,
-    resource: Resource,
-) -> Option<Quantity> {
-    if snapshot.uses_pod_level(spec, metric) {
-        return spec.total(|resources| resources.requests.get(resource));
-    }
-    let counted = spec.running().filter(|container| metric.counts(container));
-    counted
-        .map(|container| container.resources.requests.get(resource))
-        .sum()
 }

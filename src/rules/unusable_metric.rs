@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Level, PODS, Rule, Settings};
+use super::{Basis, Edit, Fault, Field, Fix, Level, PODS, Rule, Settings};
 use crate::model::{Health, Hpa, Kind, Measure, Metric, MetricsApi, PodSpec, Quantity, Resource};
 use crate::snapshot::Snapshot;
 
@@ -47,8 +47,8 @@ fn malformed(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
         (None, _) if metric.source.api() == MetricsApi::Resource => (
             format!("{id} follows the resource {name:?}, but only cpu and memory are reported"),
             match Resource::named(&name.to_lowercase()) {
-                Some(resource) => format!("set name: {resource}"),
-                None => "use cpu or memory, or a Pods or External metric".to_owned(),
+                Some(resource) => format!("set name: {resource}").into(),
+                None => "use cpu or memory, or a Pods or External metric".into(),
             },
         ),
         (Some(Resource::Memory), Some(Measure::AverageValue(amount)))
@@ -60,18 +60,31 @@ fn malformed(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
                      at maxReplicas",
                     amount.millis() as f64 / 1000.0
                 ),
-                "give the amount in Mi or Gi".to_owned(),
+                in_mebibytes(hpa, metric, amount),
             )
         }
         _ => {
             let error = metric.selector.as_ref()?.validate().err()?;
             (
                 format!("the selector of metric {name} in {id} is malformed: {error}"),
-                "correct metric.selector".to_owned(),
+                "correct metric.selector".into(),
             )
         }
     };
     Some(Fault::in_metric(hpa, metric, problem, fix).based_on(Basis::OneObject))
+}
+
+/// A fraction of a byte can only be a slip of `m` for `Mi`. A whole number might be anything.
+fn in_mebibytes(hpa: &Hpa, metric: &Metric, amount: Quantity) -> Fix {
+    let Ok(thousandths @ 1..) = i32::try_from(amount.millis()) else {
+        return "give the amount in Mi or Gi".into();
+    };
+    if thousandths % 1000 == 0 {
+        return "give the amount in Mi or Gi".into();
+    }
+    let meant = Quantity::MEBI.times(thousandths);
+    let edit = Edit::metric_target(hpa, metric, Measure::AverageValue(meant));
+    Fix::new(format!("give the amount in Mi: {meant}"), [edit]).safe()
 }
 
 fn absent_container<'a>(snapshot: &Snapshot<'a>, hpa: &'a Hpa, metric: &Metric) -> Option<Fault> {

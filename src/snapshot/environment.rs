@@ -7,6 +7,7 @@ use crate::model::{
     ApiService, CustomKind, Facts, GroupKind, Kind, Kinds, Metric, MetricsApi, Name, Object,
     ObjectRef,
 };
+use crate::scaling::Controller;
 
 #[derive(Clone, Debug)]
 pub struct Environment {
@@ -109,9 +110,18 @@ impl Environment {
             .filter_map(T::of)
     }
 
-    /// Before 1.34 the HPA controller reads only the containers' requests.
-    pub fn honours_pod_level_requests(&self) -> bool {
-        self.minor_version.is_none_or(|minor| minor >= 34)
+    pub fn controller(&self) -> Controller {
+        Controller {
+            minor_version: self.minor_version,
+            ..Controller::default()
+        }
+    }
+
+    /// The version of a metrics API that answers.
+    pub fn metrics_version(&self, api: MetricsApi) -> &str {
+        let mut services = self.all::<ApiService>(Kind::ApiService);
+        let served = services.find(|it| it.group == api.group() && it.outage.is_none());
+        served.map_or("v1beta1", |service| &service.version)
     }
 
     /// False only when an optional kind is known not to be installed.

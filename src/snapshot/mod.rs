@@ -16,6 +16,7 @@ mod injectors;
 mod inventory;
 mod links;
 mod pods;
+mod runtime;
 mod view;
 mod write;
 
@@ -26,13 +27,15 @@ pub use environment::{Environment, KindStatus, MetricsStatus};
 pub use injectors::{ConfigSource, Doubt, INJECTORS, Injector, Sidecar};
 pub use inventory::Inventory;
 pub use pods::{Forecast, Pods};
+pub use runtime::{Answer, Runtime, TargetDetails};
 pub use view::{Layer, MAX_NEIGHBOURS, Presence, View};
 pub use write::{CountPurpose, Update, Write, Writer, manager_matches};
 
 use crate::model::{
-    Container, Health, Hpa, Kind, Labels, Meta, Metric, ObjectRef, PodSpec, PodTemplate, Resource,
-    Role, Vpa, Workload,
+    Container, Health, Hpa, Kind, Labels, Meta, Metric, ObjectRef, PodSpec, PodTemplate, Quantity,
+    Resource, Role, Vpa, Workload,
 };
+use crate::scaling;
 
 /// Findings pair each HPA with each container, route or neighbour. With more HPAs than this, their
 /// number is the fault.
@@ -112,7 +115,23 @@ impl<'a> Snapshot<'a> {
     pub fn uses_pod_level(&self, spec: &PodSpec, metric: &Metric) -> bool {
         spec.pod_level.is_some()
             && metric.container.is_none()
-            && self.view.environment.honours_pod_level_requests()
+            && self
+                .view
+                .environment
+                .controller()
+                .honours_pod_level_requests()
+    }
+
+    /// What the controller divides a resource metric's usage by, in one pod.
+    pub fn request_for(&self, metric: &Metric) -> Option<Quantity> {
+        let (spec, resource) = (self.pods().spec()?, metric.resource()?);
+        if self.uses_pod_level(spec, metric) {
+            return scaling::request(spec, resource.as_str());
+        }
+        let counted = spec.running().filter(|container| metric.counts(container));
+        counted
+            .map(|container| container.resources.requests.get(resource))
+            .sum()
     }
 
     pub fn pods(&self) -> &Pods<'a> {

@@ -8,6 +8,7 @@ use crate::model::{
     Amounts, Container, Kind, LimitRange, Name, ObjectRef, Pod, PodSpec, PodTemplate, Requirements,
     Revision, Role, Workload,
 };
+use crate::scaling;
 
 pub struct Pods<'a> {
     /// Live pods of the current template, the newest first. For an unknown template, all that it
@@ -15,6 +16,7 @@ pub struct Pods<'a> {
     pub current: Vec<&'a Pod>,
     /// Live pods that the selector matches but that belong to something else.
     pub foreign: Vec<&'a Pod>,
+    selected: Vec<&'a Pod>,
     view: &'a View<'a>,
     template: Option<&'a PodTemplate>,
     forecast: OnceCell<Forecast>,
@@ -27,12 +29,16 @@ pub struct Forecast {
 }
 
 impl<'a> Pods<'a> {
+    /// How many of one workload's pods a review reads.
+    pub const MAX_SAMPLED: usize = 250;
+
     pub(super) fn of(snapshot: &Snapshot<'a>) -> Self {
         let view = snapshot.view;
         let template = snapshot.template().map(|(_, template)| template);
         let mut pods = Self {
             current: Vec::new(),
             foreign: Vec::new(),
+            selected: Vec::new(),
             view,
             template,
             forecast: OnceCell::new(),
@@ -41,11 +47,11 @@ impl<'a> Pods<'a> {
             return pods;
         };
 
-        let selected = view
+        pods.selected = view
             .selector_of(workload)
             .map(|selector| view.selected::<Pod>(selector))
             .unwrap_or_default();
-        for pod in selected.into_iter().filter(|pod| !pod.terminating) {
+        for pod in pods.selected.iter().copied().filter(|pod| !pod.terminating) {
             match template {
                 None if belongs_elsewhere(pod, workload) => pods.foreign.push(pod),
                 None => pods.current.push(pod),
@@ -62,6 +68,18 @@ impl<'a> Pods<'a> {
         pods.current
             .sort_by_key(|pod| std::cmp::Reverse((&pod.created, -gaps(&pod.spec))));
         pods
+    }
+
+    /// Every pod that the selector matches, as the controller counts them.
+    pub fn selected(&self) -> &[&'a Pod] {
+        &self.selected
+    }
+
+    /// The workload's own pods that have not finished, of whatever template.
+    pub fn own(&self) -> impl Iterator<Item = &'a Pod> {
+        let is_foreign = |pod: &Pod| self.foreign.iter().any(|it| it.meta.id == pod.meta.id);
+        let pods = self.selected.iter().copied();
+        pods.filter(move |pod| !pod.is_finished() && !is_foreign(pod))
     }
 
     /// `None` if the template is unknown.
@@ -182,16 +200,10 @@ impl Forecast {
         for container in &mut spec.containers {
             container.resources = container.resources.defaulted();
         }
-        if let Some(level) = spec.pod_level.as_deref().copied() {
-            let supplied = Amounts::from_fn(|resource| {
-                spec.total(|resources| resources.requests.get(resource))
-            });
-            let requests = if level.limits == Amounts::NONE {
-                level.requests
-            } else {
-                supplied.or(level.limits)
-            };
-            spec.pod_level = Some(Box::new(Requirements { requests, ..level }));
+        // From 1.37 the defaults and the sidecars below count towards the pod's own requests.
+        let fills_pod_level_last = view.environment.controller().is_at_least(37);
+        if !fills_pod_level_last {
+            fill_pod_level(&mut spec);
         }
 
         let mut containers = spec.containers.into_vec();
@@ -217,11 +229,15 @@ impl Forecast {
                         },
                         stub: false,
                         resources,
+                        other_resources: Box::default(),
                     });
                 }
             }
         }
         spec.containers = containers.into();
+        if fills_pod_level_last {
+            fill_pod_level(&mut spec);
+        }
         Self { spec, sidecars }
     }
 
@@ -229,5 +245,15 @@ impl Forecast {
         self.sidecars
             .iter()
             .find(|sidecar| sidecar.injector.container == container)
+    }
+}
+
+/// A pod with a limit of its own gets the requests that it lacks, from its containers or that limit.
+fn fill_pod_level(spec: &mut PodSpec) {
+    let supplied = Amounts::from_fn(|resource| scaling::request(spec, resource.as_str()));
+    if let Some(level) = &mut spec.pod_level
+        && level.limits != Amounts::NONE
+    {
+        level.requests = supplied.or(level.limits);
     }
 }

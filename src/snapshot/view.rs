@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::inventory::Inventory;
 use super::links::Links;
-use super::{AffinityIndex, Environment};
+use super::{AffinityIndex, Environment, Runtime};
 use crate::model::{
     Facts, Kind, Kinds, Labels, Meta, Namespace, Object, ObjectRef, PodTemplate, Release, Route,
     Selector, Service, Shape, Workload, Written,
@@ -78,6 +78,8 @@ pub struct View<'a> {
     pub absence: &'static str,
     /// Worked out once, where many targets are judged.
     pub affinities: Option<&'a AffinityIndex<'a>>,
+    /// Only the audit and `explain` read this.
+    pub runtime: Option<&'a Runtime>,
 }
 
 impl<'a> View<'a> {
@@ -92,6 +94,7 @@ impl<'a> View<'a> {
             environment,
             absence: "does not exist",
             affinities: None,
+            runtime: None,
         }
     }
 

@@ -61,3 +61,11 @@ groups:
         annotations:
           summary: The background audit of hpa-guard does not complete.
           description: Its gauges and reports are out of date. Read the log of the replica that audits.
+      # For the teams that own the namespaces. An HPA that is paused or held up has all the pods that it wants.
+      - alert: HpaCannotScale
+        expr: sum by (namespace, reason) (hpa_guard_audit_blocked_hpas{reason!~"paused|held-up"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: An HPA in namespace {{ $labels.namespace }} cannot scale ({{ $labels.reason }}).
+          description: Run hpa-guard audit -n {{ $labels.namespace }} to find it, and hpa-guard explain for the fix.

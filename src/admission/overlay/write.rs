@@ -160,6 +160,9 @@ impl Apply<'_> {
                 workload.by_argo_cd = live.by_argo_cd;
                 workload.replicas_owner = live.replicas_owner.clone();
             }
+            (Object::Quota(quota), Object::Quota(live), _) => {
+                Arc::make_mut(quota).used = live.used.clone();
+            }
             (Object::Workload(workload), ..) => {
                 let workload = Arc::make_mut(workload);
                 (workload.declared, workload.replicas_owner) = (None, None);

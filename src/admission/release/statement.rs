@@ -70,8 +70,7 @@ fn written_facts(written: Written) -> String {
             min_replicas,
             max_replicas,
             metrics,
-            tolerance,
-            scale_up_disabled,
+            behavior,
             replaces,
             keda,
             meta: _,
@@ -79,7 +78,6 @@ fn written_facts(written: Written) -> String {
             status: _,
         }) => {
             let bounds = (min_replicas, max_replicas);
-            let behavior = (tolerance, scale_up_disabled);
             format!("{:?}", (target, bounds, metrics, behavior, replaces, keda))
         }
         Written::Workload(Workload {
@@ -95,6 +93,7 @@ fn written_facts(written: Written) -> String {
             by_argo_cd: _,
             meta: _,
             scale_lacks_selector: _,
+            replica_failure: _,
         }) => {
             let rollout = (blue_green, workload_ref, scales_down_referenced);
             format!("{:?}", (selector, template, rollout))
@@ -126,8 +125,8 @@ fn written_facts(written: Written) -> String {
             meta: _,
             created: _,
             terminating: _,
-            finished: _,
-            unschedulable: _,
+            placement: _,
+            status: _,
         }) => format!("{:?}", (labels, spec)),
     }
 }

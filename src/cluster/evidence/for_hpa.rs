@@ -5,7 +5,7 @@ use futures::future::join_all;
 
 use super::for_namespace::watched;
 use super::{Cluster, Evidence, LARGE_NAMESPACE};
-use crate::model::{Health, Hpa, Kind, Kinds, ObjectRef};
+use crate::model::{Hpa, Kind, Kinds, ObjectRef, Trouble};
 
 /// These are read by name anyway.
 const NEVER_LISTED: Kinds = enum_set!(
@@ -38,8 +38,7 @@ impl Cluster {
             .map(|(kind, _)| kind)
             .collect();
         // The controller says when an HPA has a rival, and only the list can name it.
-        if matches!(&hpa.status.health, Health::Broken(why) if why.starts_with("AmbiguousSelector"))
-        {
+        if hpa.status.health.complains_of(Trouble::SharedPods) {
             crowded.remove(Kind::Hpa);
         }
 
@@ -54,6 +53,7 @@ impl Cluster {
             join_all(namesakes.iter().map(|id| reader.get(id)))
         );
         reader.for_change(&hpa.clone().into(), false).await;
+        reader.rest_of_the_pods(&hpa.target).await;
         (reader.finish(), crowded)
     }
 }

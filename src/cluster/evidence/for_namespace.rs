@@ -8,13 +8,15 @@ use anyhow::Context;
 use enumset::enum_set;
 use futures::future::join_all;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::{Evidence, Failures, Reader, for_environment};
 use crate::cluster::{Api, ApiError, DeclaredCounts, Index};
 use crate::metrics::{Metrics, Purpose};
 use crate::model::{Hpa, Kind, Kinds, Name, ObjectRef, Pod, Workload};
-use crate::snapshot::{Environment, Presence, View};
+use crate::scaling::Nodes;
+use crate::snapshot::{Answer, Environment, Presence, View};
 
 /// A dead connection times out much sooner. This ends only a list that trickles on.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -33,7 +35,9 @@ pub struct Cluster {
     environment_failures: Failures,
     declared_counts: DeclaredCounts,
     /// It reads round after round, so one read at a time, and as little as it can.
-    is_background: bool,
+    pub(super) is_background: bool,
+    /// Read at most once, when a namespace first needs them.
+    pub(super) nodes: OnceCell<Answer<Arc<Nodes>>>,
 }
 
 impl Cluster {
@@ -51,6 +55,7 @@ impl Cluster {
             index,
             environment_failures,
             declared_counts: DeclaredCounts::default(),
+            nodes: OnceCell::new(),
             is_background: false,
         })
     }
@@ -71,6 +76,7 @@ impl Cluster {
             index,
             environment_failures,
             declared_counts: DeclaredCounts::default(),
+            nodes: OnceCell::new(),
             is_background: true,
         }
     }

@@ -39,7 +39,8 @@ pub(super) async fn scrapes_nothing(
     }
 
     let no_metrics = async |namespace: Option<&str>| {
-        let url = Url::group_version(MetricsApi::Resource.group(), "v1beta1")
+        let version = environment.metrics_version(MetricsApi::Resource);
+        let url = Url::group_version(MetricsApi::Resource.group(), version)
             .within(namespace)
             .join("pods");
         let list = api

@@ -1,19 +1,21 @@
 //! The one layer that gathers what the rules look at.
 //!
 //! A [`Reader`] makes live reads and keeps their results, and their failures, as [`Evidence`].
-//! Four files decide what it reads:
+//! Five files decide what it reads:
 //!
 //! | File | For |
 //! |---|---|
 //! | `for_write` | an admission: the written object's neighbourhood, laid over the index |
 //! | `for_namespace` | the audit and `check --cluster`: all of a namespace |
 //! | `for_hpa` | `explain`: one stored HPA's neighbourhood, with no index |
+//! | `for_runtime` | the audit and `explain`: samples, Events and nodes |
 //! | `for_environment` | all: what is installed in the cluster |
 
 mod discovery;
 mod for_environment;
 mod for_hpa;
 mod for_namespace;
+mod for_runtime;
 mod for_write;
 mod metrics_probe;
 mod reader;
@@ -28,7 +30,7 @@ pub use reader::{LARGE_NAMESPACE, Reader};
 
 use super::{ApiError, Index, ReadFailure};
 use crate::model::{Hpa, Kind, Kinds, Namespace, Object, ObjectRef, Route};
-use crate::snapshot::{Environment, INJECTORS, Inventory, Layer, View};
+use crate::snapshot::{Environment, INJECTORS, Inventory, Layer, Runtime, View};
 
 /// The kinds that could not be read, and why.
 pub type Failures = BTreeMap<Kind, ApiError>;
@@ -100,6 +102,13 @@ impl Evidence {
             is_written: false,
         };
         View::new(vec![layer], &self.namespace, &self.environment)
+    }
+
+    pub fn view_with<'a>(&'a self, runtime: &'a Runtime) -> View<'a> {
+        View {
+            runtime: Some(runtime),
+            ..self.view()
+        }
     }
 
     /// Looks at the evidence, with the index below it.

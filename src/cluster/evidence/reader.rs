@@ -13,9 +13,9 @@ use tokio::time::{Instant, timeout_at};
 use super::{Evidence, for_environment};
 use crate::cluster::{Api, ApiError, DeclaredCounts, Index, ReadFailure, Url};
 use crate::model::{
-    Kind, Kinds, Name, Namespace, Object, ObjectRef, PodTemplate, Selector, Workload,
+    Kind, Kinds, Name, Namespace, Object, ObjectRef, Pod, PodTemplate, Selector, Workload,
 };
-use crate::snapshot::{Environment, Injector, Inventory, Layer, View};
+use crate::snapshot::{Environment, Injector, Inventory, Layer, Pods, View};
 
 /// A namespace with more indexed objects than this is not listed for a write.
 pub const LARGE_NAMESPACE: usize = 200;
@@ -251,6 +251,27 @@ impl<'a> Reader<'a> {
         };
         self.once(Read::Sample(kind, selector.to_string()), sample)
             .await;
+    }
+
+    /// Reads past the one page of a workload's pods that a write makes do with.
+    pub(super) async fn rest_of_the_pods(&self, id: &ObjectRef) {
+        let crowded_selector = self.look(|view| {
+            let selector = view.selector_of(view.get(id).found()?)?;
+            (view.selected::<Pod>(selector).len() >= Pods::MAX_SAMPLED)
+                .then(|| selector.to_string())
+        });
+        let Some(selector) = crowded_selector else {
+            return;
+        };
+        let url = Url::collection(Kind::Pod, Some(&self.name)).param("labelSelector", &selector);
+        let list = self
+            .api
+            .list_with(url, |json| self.api.decode(Kind::Pod, json));
+        let pods = self.read(Kind::Pod, list).await.unwrap_or_default();
+        self.evidence
+            .lock()
+            .inventory
+            .extend(pods.into_iter().flatten());
     }
 
     pub(super) async fn get(&self, id: &ObjectRef) {

@@ -278,6 +278,7 @@ proptest! {
     #[test]
     fn a_warning_keeps_its_rule_and_a_fix_within_the_limit(problem in ".{0,400}", fixes in prop::collection::vec(".{1,300}", 1..4)) {
         let subject = Meta::new(ObjectRef::new(Kind::Hpa, "web"), "shop".into());
+        let fixes = fixes.into_iter().map(Into::into).collect();
         let fault = Fault { fixes, ..Fault::new(&subject, Field::Name, problem, "") };
         let line = Finding { rule: RuleId::UnreachableUtilization, fault }.message_within(256);
         prop_assert!(line.len() <= 256 && !line.contains(char::is_control));

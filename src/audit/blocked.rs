@@ -1,0 +1,69 @@
+//! What the diagnoses say of each HPA of a namespace, in the forms that the audits need.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Hpa, Kind};
+use crate::report::{Bar, Entry, Topic};
+use crate::rules::diagnoses::{BlockerId, Diagnosis};
+use crate::snapshot::{Snapshot, View};
+
+/// How many HPAs have each root cause.
+pub type Blocked = BTreeMap<BlockerId, usize>;
+
+/// It shows nothing where the view has no run-time evidence.
+pub(super) fn for_each_diagnosis(view: &View, mut visit: impl FnMut(&Diagnosis)) {
+    let Some(runtime) = view.runtime else { return };
+    for hpa in view.all::<Hpa>() {
+        if hpa.meta.id.kind == Kind::Hpa {
+            visit(&Diagnosis::of(
+                &Snapshot::new(view, &hpa.target, None),
+                hpa,
+                runtime,
+            ));
+        }
+    }
+}
+
+pub(super) fn count(view: &View) -> Blocked {
+    let mut blocked = Blocked::new();
+    for_each_diagnosis(view, |diagnosis| {
+        if let Some(cause) = diagnosis.lasting_cause() {
+            *blocked.entry(cause.id).or_default() += 1;
+        }
+    });
+    blocked
+}
+
+/// The first cause that the report has in no other form. An HPA's own `behavior` is no fault.
+pub(super) fn entry(diagnosis: &Diagnosis) -> Option<Entry> {
+    let mut blockers = diagnosis.blockers.iter();
+    let blocker = blockers.find(|it| !it.is_repeat && it.id < BlockerId::Behavior)?;
+    let hpa = &diagnosis.situation.hpa.meta;
+    let message = format!(
+        "{} is held back by {}: {}",
+        hpa.id, blocker.id, blocker.fault.problem
+    );
+    let explain =
+        crate::text::shell_line(["hpa-guard", "explain", &hpa.id.name, "-n", &hpa.namespace]);
+    Some(Entry {
+        blocker: Some(blocker.id),
+        notes: vec![format!("for the whole picture: {explain}")],
+        ..Entry::about_hpa(Topic::HpaStuck, hpa, message, blocker.fault.fixes.clone())
+    })
+}
+
+/// `None` where the target is not there.
+pub(super) fn bar(Diagnosis { situation, .. }: &Diagnosis) -> Option<Bar> {
+    situation.snapshot.workload.found()?;
+    let (hpa, reach) = (situation.hpa, &situation.reach);
+    Some(Bar {
+        namespace: hpa.meta.namespace.clone(),
+        name: hpa.meta.id.name.clone(),
+        min: hpa.min_replicas,
+        current: situation.current,
+        reachable: reach.replicas(),
+        max: hpa.max_replicas,
+        cause: reach.limit().map(|ceiling| ceiling.cause.clone()),
+        caveats: reach.caveats.clone(),
+    })
+}

@@ -1,0 +1,67 @@
+//! `metric-unavailable`: a metric has no value.
+
+use super::{Blocker, BlockerId, Reading, Situation};
+use crate::model::Resource;
+use crate::rules::{Edit, Fix, RuleId};
+use crate::scaling::NoValue;
+
+pub(super) fn check(situation: &Situation) -> Vec<Blocker> {
+    // At zero replicas, KEDA or Flagger is in charge.
+    if situation.current == 0 && !situation.controller.wakes_from_zero(situation.hpa) {
+        return Vec::new();
+    }
+    let readings = situation.readings.iter();
+    readings
+        .filter_map(|reading| unavailable(situation, reading))
+        .collect()
+}
+
+fn unavailable(situation: &Situation, reading: &Reading) -> Option<Blocker> {
+    let failure = reading.outcome.as_ref().err()?;
+    let mut problem = format!(
+        "metric {} has no value: {failure}",
+        reading.metric.full_name()
+    );
+    let fixes_of = |rules| Some(situation.cause(rules)?.fault.fixes);
+    let fixes = match failure {
+        NoValue::Unseen => return None,
+        NoValue::NoRequest {
+            container,
+            resource,
+            ..
+        } => {
+            let highest = situation.snapshot.highest_use(container, *resource);
+            problem.extend(highest.map(|used| format!(". It now uses up to {used}")));
+            let measured = measured_request(situation, container, *resource).map(|fix| vec![fix]);
+            measured.or_else(|| fixes_of(&[RuleId::MissingRequest, RuleId::ForeignPods]))
+        }
+        NoValue::Other(_) => fixes_of(&[
+            RuleId::MetricsUnavailable,
+            RuleId::UnknownMetric,
+            RuleId::UnusableMetric,
+            RuleId::MissingRequest,
+        ]),
+    };
+    let look_further = format!(
+        "check what serves {}; the controller's own error is in: {}",
+        reading.metric.source.api().group(),
+        situation.describe_command()
+    );
+    let mut fault = situation.fault(problem, look_further);
+    fault.fixes = fixes.unwrap_or(fault.fixes);
+    Some(Blocker::repeating(BlockerId::MetricUnavailable, fault))
+}
+
+fn measured_request(situation: &Situation, container: &str, resource: Resource) -> Option<Fix> {
+    situation.cause(&[RuleId::MissingRequest])?;
+    let request = situation.snapshot.measured_request(container, resource)?;
+    let edit = Edit::requests(
+        situation.snapshot.template()?,
+        container,
+        &[(resource, request)],
+    )?;
+    Some(Fix::new(
+        format!("request {request} of {resource} for container {container}"),
+        [edit],
+    ))
+}
