@@ -26,8 +26,8 @@ use crate::model::{Name, Release, RevisionId};
 use crate::policy::{Change, Mode};
 use crate::snapshot::Writer;
 
-/// A release may take tens of MiB to decode, and a core for a second.
-static DECODERS: Semaphore = Semaphore::const_new(2);
+/// Releases are decoded one at a time, since the largest takes 40 MiB, and a core for a second.
+static DECODER: Semaphore = Semaphore::const_new(1);
 /// What all decoded releases may weigh together, in bytes. One that weighs more has it to itself.
 const MAX_WEIGHT: usize = 32 << 20;
 static WEIGHT: Semaphore = Semaphore::const_new(MAX_WEIGHT);
@@ -134,7 +134,7 @@ impl Guard {
     async fn open(&self, request: &ReleaseRequest, deadline: Instant) -> Result<Opened, String> {
         let secret = request.secret.clone();
         let decode = async {
-            let decoder = DECODERS.acquire().await.ok()?;
+            let decoder = DECODER.acquire().await.ok()?;
             let work = move || (secret.open(), decoder);
             let (revision, _decoder) = tokio::task::spawn_blocking(work).await.ok()?;
             // The decoder is held meanwhile, so that the releases behind this one stay compressed.
