@@ -51,7 +51,7 @@ conformance: ## Compare the guard and explain with the real controllers (COUNT=1
 docs: ## Regenerate the rule pages in docs/
 	UPDATE_DOCS=1 $(CARGO) test --locked --lib rule_pages
 
-BENCHES := bench-bursts bench-races bench-webhook bench-findings bench-check
+BENCHES := bench-bursts bench-races bench-webhook bench-findings bench-releases bench-check
 .PHONY: $(BENCHES)
 
 bench: ## Run every benchmark below but the soak, and fail if any misses a goal (Linux)
@@ -61,6 +61,7 @@ bench-bursts: ## Measure what a release costs, and count wrong verdicts in burst
 bench-races: ## Send racing writes to two replicas (RELEASED=an earlier binary, for one of them)
 bench-webhook: ## Measure CPU, memory and latency with 10,000 workloads, beside OPA
 bench-findings: ## Measure the audit's memory in namespaces with very many findings
+bench-releases: ## Measure the guard's memory with twenty large Helm releases at once
 bench-check: ## Measure how `check` grows from 1,000 workloads to 10,000
 soak: ## Churn objects for 10 minutes, and check that memory stays flat (Linux)
 bench-races: FLAGS = $(if $(RELEASED),--released $(RELEASED))

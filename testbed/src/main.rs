@@ -28,6 +28,8 @@ enum Command {
     BenchRaces(bench::races::Args),
     /// Measure the audit's memory in namespaces with very many findings.
     BenchFindings(bench::findings::Args),
+    /// Measure the guard's memory while twenty large Helm releases wait for a slow API server.
+    BenchReleases(bench::releases::Args),
     /// Churn objects for some minutes, and check that the guard's memory stays flat.
     Soak(bench::soak::Args),
     /// The server that only skims the JSON. `bench-webhook` starts it.
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Command::BenchBursts(args) => bench::bursts::run(args),
         Command::BenchRaces(args) => bench::races::run(args),
         Command::BenchFindings(args) => bench::findings::run(args),
+        Command::BenchReleases(args) => bench::releases::run(args),
         Command::Soak(args) => bench::soak::run(args),
         Command::Floor(args) => bench::floor(args),
         Command::Conformance(args) => compare::run(args),

@@ -8,6 +8,7 @@ pub mod findings;
 mod latency;
 mod load;
 pub mod races;
+pub mod releases;
 pub mod soak;
 pub mod webhook;
 
