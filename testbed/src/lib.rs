@@ -65,5 +65,6 @@ pub use standins::kubelet_metrics::KubeletMetrics;
 pub use standins::metrics_api::{MetricsApi, Usage};
 pub use standins::node::Node;
 pub use standins::pods::LocalPod;
+pub use standins::rollouts::RolloutController;
 pub use tools::{Helm, Tools, repository};
 pub use wait::{Progress, block_on, runtime, wait_for, wait_for_progress};

@@ -1,5 +1,6 @@
 //! A proxy in front of the API server that fails on demand, and counts what passes.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -80,16 +81,9 @@ impl FaultProxy {
             &identity,
             Router::new().fallback(answer).with_state(shared.clone()),
         )?;
-
-        let mut config: Value = serde_json::from_slice(&std::fs::read(cluster.kubeconfig())?)?;
-        config["clusters"][0]["cluster"] = json!({"server": format!("https://{address}"), "certificate-authority-data": identity.ca_bundle()});
-        let kubeconfig = cluster.scratch().write(
-            &format!("kubeconfig-{}", address.port()),
-            config.to_string(),
-        )?;
         Ok(Self {
             shared,
-            kubeconfig,
+            kubeconfig: kubeconfig_through(cluster, address, &identity)?,
             _server: server,
         })
     }
@@ -212,7 +206,19 @@ async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response
     })
 }
 
-async fn forward(upstream: &kube::Client, request: Request) -> Result<Response> {
+/// Writes the administrator's kubeconfig, with the proxy at `address` as its server.
+pub(crate) fn kubeconfig_through(
+    cluster: &Cluster,
+    address: SocketAddr,
+    identity: &Identity,
+) -> Result<PathBuf> {
+    let mut config: Value = serde_json::from_slice(&std::fs::read(cluster.kubeconfig())?)?;
+    config["clusters"][0]["cluster"] = json!({"server": format!("https://{address}"), "certificate-authority-data": identity.ca_bundle()});
+    let name = format!("kubeconfig-{}", address.port());
+    cluster.scratch().write(&name, config.to_string())
+}
+
+pub(crate) async fn forward(upstream: &kube::Client, request: Request) -> Result<Response> {
     let (mut head, body) = request.into_parts();
     head.headers.remove(header::HOST);
     let body = to_bytes(body, usize::MAX).await?.to_vec();
@@ -222,7 +228,7 @@ async fn forward(upstream: &kube::Client, request: Request) -> Result<Response> 
         .map(Body::new))
 }
 
-fn failure(code: StatusCode) -> Response {
+pub(crate) fn failure(code: StatusCode) -> Response {
     let status = json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(),
         "reason": code.canonical_reason().unwrap_or_default().replace(' ', ""), "message": "injected by the testbed",

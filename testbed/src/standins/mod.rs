@@ -9,6 +9,7 @@ pub mod kubelet_metrics;
 pub mod metrics_api;
 pub mod node;
 pub mod pods;
+pub mod rollouts;
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 

@@ -2,11 +2,12 @@
 
 use fastrand::Rng;
 
-use super::history::{Extra, History, Metrics, Release, Requests, Step, Tool, Variant};
+use super::history::{Extra, History, Metrics, Release, Requests, Step, Storage, Tool, Variant};
+use super::scenarios::Scenario;
 use crate::Helm;
 use crate::conformance::generate::Dice;
 
-const BOTH: Requests = &["cpu", "memory"];
+pub(super) const BOTH: Requests = &["cpu", "memory"];
 
 /// Variants and tools take turns. The lengths share no factor, so every pair comes up.
 const VARIANTS: [Variant; 5] = [
@@ -36,19 +37,32 @@ pub fn generate(seed: u64) -> impl Iterator<Item = History> {
         if variant == Variant::HookOff {
             tool = Tool::Helm(dice.pick(&[Helm::V3, Helm::V4]));
         }
+        if tool == Tool::Helm(Helm::V4) && dice.percent(35) {
+            tool = Tool::Helm4AfterHelm3;
+        }
+        let (storage, steps) = if tool.helm().is_some() && dice.percent(65) {
+            let scenario = Scenario::pick(&mut dice, variant);
+            (
+                scenario.storage(&mut dice),
+                scenario.steps(&mut dice, variant),
+            )
+        } else {
+            (Storage::Target, random_steps(&mut dice, variant, tool))
+        };
         History {
             seed,
             index,
             variant,
             tool,
-            steps: steps(&mut dice, variant, tool),
+            storage,
+            steps,
         }
     })
 }
 
-fn steps(dice: &mut Dice, variant: Variant, tool: Tool) -> Vec<Step> {
-    let is_helm = matches!(tool, Tool::Helm(_));
-    let mut current = first_release(dice, variant);
+fn random_steps(dice: &mut Dice, variant: Variant, tool: Tool) -> Vec<Step> {
+    let is_helm = tool.helm().is_some();
+    let mut current = first_release(dice, variant, is_helm);
     let mut steps = Vec::new();
     if dice.percent(15) {
         current.requests = requests(dice);
@@ -92,13 +106,21 @@ fn steps(dice: &mut Dice, variant: Variant, tool: Tool) -> Vec<Step> {
     steps
 }
 
-fn first_release(dice: &mut Dice, variant: Variant) -> Release {
+pub(super) fn first_release(dice: &mut Dice, variant: Variant, is_helm: bool) -> Release {
+    let mut kinds = vec![(4, "Deployment"), (2, "StatefulSet")];
+    // `kubectl rollout undo` does not know Rollouts.
+    if is_helm {
+        kinds.push((1, "Rollout"));
+    }
     let mut release = Release {
-        kind: dice.weighted(&[(2, "Deployment"), (1, "StatefulSet")]),
+        kind: dice.weighted(&kinds),
         name: "web".into(),
         tag: 1,
         requests: BOTH,
         sidecar: dice.weighted(&[(3, None), (1, Some(BOTH))]),
+        has_probe: false,
+        has_pod_annotation: false,
+        env: None,
         replicas: dice.weighted(&[(3, 1), (1, 2)]),
         pinned: dice.percent(8),
         autoscaling: dice.percent(60),
@@ -149,7 +171,7 @@ fn upgrade(dice: &mut Dice, current: &Release, variant: Variant, tag: usize) -> 
     next
 }
 
-fn change(dice: &mut Dice, release: &mut Release) {
+pub(super) fn change(dice: &mut Dice, release: &mut Release) {
     match dice.pick(&[0, 0, 0, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 6]) {
         0 => release.requests = requests(dice),
         1 => release.sidecar = sidecar(dice),
@@ -183,4 +205,97 @@ fn metrics(dice: &mut Dice) -> Metrics {
         (2, Metrics::ContainerCpu("app")),
         (2, Metrics::ContainerCpu("sidecar")),
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::history::{Edit, SecretWrite};
+    use super::*;
+
+    #[track_caller]
+    fn assert_often(has: impl Fn(&History) -> bool) {
+        let count = generate(1).take(500).filter(has).count();
+        assert!(count >= 8, "only {count} of 500 histories");
+    }
+
+    /// Whether one release follows another that differs from it only by `edit`.
+    fn only_changes(history: &History, edit: impl Fn(&mut Release)) -> bool {
+        let releases: Vec<_> = history.steps.iter().filter_map(Step::release).collect();
+        releases.windows(2).any(|pair| {
+            let mut edited = pair[0].clone();
+            edit(&mut edited);
+            pair[0] != pair[1] && edited == *pair[1]
+        })
+    }
+
+    fn has_step(history: &History, is_it: impl Fn(&Step) -> bool) -> bool {
+        history.steps.iter().any(is_it)
+    }
+
+    fn first(history: &History) -> &Release {
+        history.steps.iter().find_map(Step::release).unwrap()
+    }
+
+    fn outgrows_a_pinned_count(history: &History) -> bool {
+        first(history).pinned && has_step(history, |step| matches!(step, Step::ScaleUp))
+    }
+
+    #[test]
+    fn small_changes_under_a_pinned_count_come_up_often() {
+        let edits: [fn(&mut Release); 3] = [
+            |release| release.has_probe = false,
+            |release| release.has_pod_annotation = false,
+            |release| release.env = Some("1.10"),
+        ];
+        for edit in edits {
+            assert_often(|history| outgrows_a_pinned_count(history) && only_changes(history, edit));
+        }
+    }
+
+    #[test]
+    fn rollouts_come_up_often_with_each_helm() {
+        for tool in [
+            Tool::Helm(Helm::V3),
+            Tool::Helm(Helm::V4),
+            Tool::Helm4AfterHelm3,
+        ] {
+            assert_often(|history| history.tool == tool && first(history).kind == "Rollout");
+        }
+    }
+
+    #[test]
+    fn failed_revisions_edits_and_races_come_up_often() {
+        assert_often(|history| {
+            let mut pairs = history.steps.windows(2);
+            pairs.any(|pair| matches!(pair, [Step::Fail(_), Step::Ship(_)]))
+        });
+        for edit in [Edit::RecreateHpa, Edit::SetCpuRequest, Edit::Scale] {
+            assert_often(|history| {
+                has_step(
+                    history,
+                    |step| matches!(step, Step::Edit(it) if *it == edit),
+                )
+            });
+        }
+        assert_often(|history| has_step(history, |step| matches!(step, Step::Race { .. })));
+    }
+
+    #[test]
+    fn secrets_elsewhere_and_lost_calls_come_up_often() {
+        for storage in [Storage::Listed, Storage::Unlisted] {
+            assert_often(|history| history.storage == storage);
+        }
+        for write in [SecretWrite::Create, SecretWrite::FinalUpdate] {
+            assert_often(|history| {
+                has_step(
+                    history,
+                    |step| matches!(step, Step::LoseCall(it) if *it == write),
+                )
+            });
+        }
+        assert_often(|history| {
+            let mut pairs = history.steps.windows(2);
+            pairs.any(|pair| matches!(pair, [Step::LoseCall(SecretWrite::Create), Step::Rollback]))
+        });
+    }
 }

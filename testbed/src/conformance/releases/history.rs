@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::Helm;
 
+pub(super) const LISTED_NAMESPACE: &str = "flux-system";
+pub(super) const UNLISTED_NAMESPACE: &str = "helm-storage";
+
 /// How the guard is installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Variant {
@@ -38,8 +41,68 @@ impl Variant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tool {
     Helm(Helm),
+    /// Helm 4 on a release that Helm 3 installed, which it goes on patching client-side.
+    Helm4AfterHelm3,
     ClientSideApply,
     ServerSideApply,
+}
+
+impl Tool {
+    /// `None` for kubectl.
+    pub fn helm(self) -> Option<Helm> {
+        match self {
+            Self::Helm(version) => Some(version),
+            Self::Helm4AfterHelm3 => Some(Helm::V4),
+            Self::ClientSideApply | Self::ServerSideApply => None,
+        }
+    }
+
+    /// The tool that made the first revision.
+    pub fn installer(self) -> Self {
+        match self {
+            Self::Helm4AfterHelm3 => Self::Helm(Helm::V3),
+            other => other,
+        }
+    }
+}
+
+/// The namespace of a Helm release's Secrets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Storage {
+    /// That of its objects.
+    Target,
+    /// Another, as with Flux, which the install lists in `helmReleases.storageNamespaces`.
+    Listed,
+    /// Another, which the install does not list.
+    Unlisted,
+}
+
+impl Storage {
+    /// `None` for the namespace of the objects.
+    pub fn namespace(self) -> Option<&'static str> {
+        match self {
+            Self::Target => None,
+            Self::Listed => Some(LISTED_NAMESPACE),
+            Self::Unlisted => Some(UNLISTED_NAMESPACE),
+        }
+    }
+}
+
+/// The writes of a revision's Secret that start it and end it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum SecretWrite {
+    Create,
+    FinalUpdate,
+}
+
+/// A change by hand, between two revisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Edit {
+    /// The HPA is deleted and created again, without Helm's labels and annotations.
+    RecreateHpa,
+    SetCpuRequest,
+    /// `kubectl scale`, to the HPA's maximum.
+    Scale,
 }
 
 /// The resources that a container requests.
@@ -70,10 +133,14 @@ pub(super) enum Extra {
 pub(super) struct Release {
     pub kind: &'static str,
     pub name: String,
-    /// The image's tag. Each upgrade has a new one, so only a rollback returns to a template.
+    /// The image's tag. It never goes back, so only a rollback returns to a template.
     pub tag: usize,
     pub requests: Requests,
     pub sidecar: Option<Requests>,
+    pub has_probe: bool,
+    pub has_pod_annotation: bool,
+    /// The value of an environment variable.
+    pub env: Option<&'static str>,
     pub replicas: u32,
     /// Whether `replicas` is rendered beside an HPA too, unlike in a stock chart.
     pub pinned: bool,
@@ -98,6 +165,32 @@ pub(super) enum Step {
     Rollback,
     /// A Helm upgrade whose post-upgrade hook fails, so that Helm rolls it back.
     FailAtomically(Release),
+    /// The same without the rollback, so that the failed revision's objects stay.
+    Fail(Release),
+    /// Two Helm upgrades reach the same revision, and the API server refuses the loser's Secret.
+    Race {
+        winner: Release,
+        loser: Release,
+    },
+    Edit(Edit),
+    /// In the next step, this write does not reach the guard.
+    LoseCall(SecretWrite),
+}
+
+impl Step {
+    /// What the step applies, if it is an install or an upgrade.
+    pub fn release(&self) -> Option<&Release> {
+        match self {
+            Self::Ship(release)
+            | Self::Inherit(release)
+            | Self::FailAtomically(release)
+            | Self::Fail(release)
+            | Self::Race {
+                winner: release, ..
+            } => Some(release),
+            Self::ScaleUp | Self::Rollback | Self::Edit(_) | Self::LoseCall(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -106,6 +199,7 @@ pub struct History {
     pub index: usize,
     pub variant: Variant,
     pub(super) tool: Tool,
+    pub(super) storage: Storage,
     pub(super) steps: Vec<Step>,
 }
 
@@ -113,11 +207,12 @@ impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "--seed {} --first {} --count 1 ({}, {:?})",
+            "--seed {} --first {} --count 1 ({}, {:?}, storage: {:?})",
             self.seed,
             self.index,
             self.variant.name(),
-            self.tool
+            self.tool,
+            self.storage
         )
     }
 }

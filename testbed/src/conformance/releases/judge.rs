@@ -1,6 +1,7 @@
 //! Holds what the guard did with one step against what the controller said of it.
 
-use super::history::{Release, Tool, Variant};
+use super::agreement::Agreement;
+use super::history::{Release, Variant};
 use crate::conformance::judge::{BREAKING, denying_rules};
 use crate::conformance::{Admission, Cause};
 use crate::rule_of;
@@ -8,108 +9,44 @@ use crate::rule_of;
 /// The rules whose findings a mutating webhook can undo, by changing the pod template.
 const TEMPLATE_RULES: [&str; 2] = ["missing-request", "unusable-metric"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Agreement {
-    Admitted,
-    FixWorks,
-    RolledBack,
-    Denied,
-    DeniedAtObject,
-    Warned,
-    AlreadyBroken,
+/// How much of a step the guard was shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sight {
+    /// kubectl stores no release, and is judged write by write.
+    SingleWrites,
+    /// Helm's writes, without the Secret of their revision. They must never be denied.
     Unseen,
-    Policy,
-    WrongDenial,
-    RollbackDenied,
-    FixFails,
-    HalfApplied,
-    Differs,
-    FalseAlarm,
-    WrongReason,
-    Miss,
-    NoVerdict,
-}
-
-impl Agreement {
-    /// Each with its row of the report.
-    pub const ALL: [(Self, &str); 18] = [
-        (Self::Admitted, "Healthy, admitted, and the same objects"),
-        (
-            Self::FixWorks,
-            "kubectl denied on the way, and the first fix gets there",
-        ),
-        (Self::RolledBack, "Rolled back, to the same objects"),
-        (Self::Denied, "Broken, and Helm denied with nothing changed"),
-        (
-            Self::DeniedAtObject,
-            "Broken, and denied at an object where the release cannot tell",
-        ),
-        (
-            Self::Warned,
-            "Broken, and warned about where the rules say so",
-        ),
-        (
-            Self::AlreadyBroken,
-            "Broken before the step too, and admitted",
-        ),
-        (Self::Unseen, "Broken, and admitted with the hook off"),
-        (
-            Self::Policy,
-            "Denied by `replicas-overwrite`, for `replicas` beside an HPA",
-        ),
-        (
-            Self::WrongDenial,
-            "**Wrong denial**: introduces no fault, but denied",
-        ),
-        (Self::RollbackDenied, "**Rollback denied**"),
-        (
-            Self::FixFails,
-            "**Dead end**: the first fix does not get there",
-        ),
-        (
-            Self::HalfApplied,
-            "**Half applied**: Helm denied, but something changed",
-        ),
-        (
-            Self::Differs,
-            "**Different objects** from the unguarded run",
-        ),
-        (
-            Self::FalseAlarm,
-            "**False alarm**: healthy, but Helm warned that it is not",
-        ),
-        (
-            Self::WrongReason,
-            "**Wrong reason**: broken, but denied for something else",
-        ),
-        (
-            Self::Miss,
-            "**Miss**: broken, but not denied or rightly warned about",
-        ),
-        (
-            Self::NoVerdict,
-            "**No verdict**: the history could not be played",
-        ),
-    ];
-
-    pub fn is_disagreement(self) -> bool {
-        self >= Self::WrongDenial
-    }
+    /// The Secret, but not the end of the revision that Helm compares it with. The guard may be
+    /// uncertain.
+    SecretOnly,
+    /// The Secret, and the revision that Helm compares it with.
+    Whole,
 }
 
 /// An install or an upgrade, with the controller's word on the unguarded namespace around it.
 pub(super) struct Change<'a> {
     pub variant: Variant,
-    pub tool: Tool,
+    pub sight: Sight,
     pub from: Option<&'a Release>,
     pub to: &'a Release,
     pub before: &'a [Cause],
     pub after: &'a [Cause],
+    /// Whether the objects may differ from `from`, after an edit by hand or a rollback that failed.
+    pub has_drifted: bool,
+    /// Whether Helm, unguarded, lowered the count under an HPA with the same pod template or to
+    /// below `minReplicas`. It is looked up only for a step that `replicas-overwrite` denied.
+    pub overwrites_replicas: bool,
 }
 
 impl Change<'_> {
     /// For a step that went through, and left the same objects as the unguarded run.
     pub fn admitted(&self, guard: &Admission) -> Agreement {
+        if self.sight == Sight::Unseen && self.after.is_empty() {
+            return Agreement::Unseen;
+        }
+        if self.sight == Sight::Unseen {
+            return Agreement::UnseenBroken;
+        }
         if self.after.is_empty() {
             if self.is_false_alarm(guard) {
                 return Agreement::FalseAlarm;
@@ -122,20 +59,24 @@ impl Change<'_> {
         if !self.before.is_empty() && !starts_sharing {
             return Agreement::AlreadyBroken;
         }
-        // Each step has a new template, so there are no pods to look for the container in.
+        // A new template has no pods yet to look for the container in.
         if self.after.iter().all(|cause| *cause == Cause::NoSamples)
             && guard.warns("unusable-metric", "unless it is injected")
         {
             return Agreement::Warned;
         }
-        if self.variant == Variant::HookOff {
-            return Agreement::Unseen;
+        let mut rules = self.after.iter().flat_map(|cause| denying_rules(*cause));
+        if self.sight == Sight::SecretOnly && rules.any(|rule| guard.warns(rule, "")) {
+            return Agreement::Warned;
         }
         Agreement::Miss
     }
 
     /// For a step that was denied. `unchanged` is whether the namespace is as it was.
     pub fn denied(&self, guard: &Admission, unchanged: bool) -> Agreement {
+        if self.sight == Sight::Unseen {
+            return Agreement::UnseenDenied;
+        }
         let is_policy = guard.denials.iter().all(|denial| self.is_policy(denial));
         if !is_policy && (self.after.is_empty() || self.changes_only_the_image()) {
             return Agreement::WrongDenial;
@@ -143,15 +84,14 @@ impl Change<'_> {
         if !is_policy && !self.is_denied_for_its_fault(guard) {
             return Agreement::WrongReason;
         }
-        let left_to_object =
-            self.is_mutated() && TEMPLATE_RULES.iter().any(|rule| guard.denies(rule));
-        if self.is_seen_whole() && !unchanged && !left_to_object {
+        let is_helm = self.sight != Sight::SingleWrites;
+        if is_helm && !unchanged && !self.may_deny_at_object(guard) {
             return Agreement::HalfApplied;
         }
         if is_policy {
             return Agreement::Policy;
         }
-        if self.is_seen_whole() && unchanged {
+        if is_helm && unchanged {
             return Agreement::Denied;
         }
         Agreement::DeniedAtObject
@@ -161,21 +101,35 @@ impl Change<'_> {
         // The controller names only its first complaint. That can be a fault that was there before,
         // or shared pods, which single writes may not get as far as.
         let is_old = !self.before.is_empty() && !self.after.is_empty();
-        if is_old || (self.after.contains(&Cause::SharedPods) && !self.is_seen_whole()) {
+        if is_old || (self.after.contains(&Cause::SharedPods) && self.sight != Sight::Whole) {
             return BREAKING.iter().any(|rule| guard.denies(rule));
         }
         let mut rules = self.after.iter().flat_map(|cause| denying_rules(*cause));
         rules.any(|rule| guard.denies(rule))
     }
 
-    /// Whether a denial is for `replicas` that is pinned or un-pinned while an HPA stays.
+    /// Whether a denial is one that `replicas-overwrite` is meant to give.
     pub fn is_policy(&self, denial: &str) -> bool {
+        if rule_of(denial) != Some("replicas-overwrite") {
+            return false;
+        }
+        if self.sight != Sight::SingleWrites {
+            return self.overwrites_replicas;
+        }
+        // For kubectl it is enough that `replicas` is pinned or un-pinned while an HPA stays.
         let Some(from) = self.from else {
             return false;
         };
-        rule_of(denial) == Some("replicas-overwrite")
-            && (from.autoscaling && self.to.autoscaling)
-            && (from.pinned || self.to.pinned)
+        (from.autoscaling && self.to.autoscaling) && (from.pinned || self.to.pinned)
+    }
+
+    /// Whether the guard could not be certain at the Secret.
+    fn may_deny_at_object(&self, guard: &Admission) -> bool {
+        if self.is_mutated() && TEMPLATE_RULES.iter().any(|rule| guard.denies(rule)) {
+            return true;
+        }
+        let mut rules = guard.denials.iter().filter_map(|denial| rule_of(denial));
+        self.sight == Sight::SecretOnly && rules.any(|rule| guard.warns(rule, ""))
     }
 
     /// Only a release that is seen whole is free of the warnings about states on its way.
@@ -185,11 +139,7 @@ impl Change<'_> {
         if self.is_mutated() {
             rules.retain(|rule| !TEMPLATE_RULES.contains(rule));
         }
-        self.is_seen_whole() && rules.iter().any(|rule| guard.warns(rule, ""))
-    }
-
-    fn is_seen_whole(&self) -> bool {
-        matches!(self.tool, Tool::Helm(_)) && self.variant != Variant::HookOff
+        self.sight == Sight::Whole && rules.iter().any(|rule| guard.warns(rule, ""))
     }
 
     fn is_mutated(&self) -> bool {
@@ -202,7 +152,7 @@ impl Change<'_> {
         };
         let mut retagged = from.clone();
         retagged.tag = self.to.tag;
-        retagged == *self.to
+        retagged == *self.to && !self.has_drifted
     }
 }
 
@@ -211,14 +161,15 @@ mod tests {
     use super::super::generate;
     use super::super::history::Step;
     use super::*;
-    use crate::Helm;
 
     fn stock_release() -> Release {
-        let (Step::Ship(mut release) | Step::Inherit(mut release)) =
-            generate(1).next().unwrap().steps.remove(0)
-        else {
-            panic!("a history starts with an install");
-        };
+        let history = generate(1).next().unwrap();
+        let mut release = history
+            .steps
+            .iter()
+            .find_map(Step::release)
+            .unwrap()
+            .clone();
         (release.autoscaling, release.pinned) = (true, false);
         release
     }
@@ -226,11 +177,13 @@ mod tests {
     fn upgrade<'a>(from: &'a Release, to: &'a Release, after: &'a [Cause]) -> Change<'a> {
         Change {
             variant: Variant::Default,
-            tool: Tool::Helm(Helm::V4),
+            sight: Sight::Whole,
             from: Some(from),
             to,
             before: &[],
             after,
+            has_drifted: false,
+            overwrites_replicas: false,
         }
     }
 
@@ -259,19 +212,30 @@ mod tests {
         assert_eq!(broken.denied(&fault, false), Agreement::HalfApplied);
         assert_eq!(broken.denied(&other, true), Agreement::WrongReason);
         assert_eq!(broken.admitted(&fault), Agreement::Miss);
-        broken.variant = Variant::HookOff;
+
+        broken.sight = Sight::SecretOnly;
         assert_eq!(broken.denied(&fault, false), Agreement::DeniedAtObject);
-        assert_eq!(broken.admitted(&fault), Agreement::Unseen);
+        assert_eq!(broken.admitted(&fault), Agreement::Warned);
+        assert_eq!(broken.admitted(&other), Agreement::Miss);
+        let unannounced = Admission {
+            warnings: Vec::new(),
+            ..fault.clone()
+        };
+        assert_eq!(broken.denied(&unannounced, false), Agreement::HalfApplied);
+
+        broken.sight = Sight::Unseen;
+        assert_eq!(broken.denied(&fault, false), Agreement::UnseenDenied);
+        assert_eq!(broken.admitted(&fault), Agreement::UnseenBroken);
     }
 
     #[test]
-    fn an_overwrite_is_policy_only_while_an_hpa_stays() {
+    fn helm_may_be_denied_for_its_count_only_if_it_really_overwrites_it() {
         let (from, denial) = (stock_release(), says("replicas-overwrite"));
         let mut to = from.clone();
         to.pinned = true;
-        let judge = |to: &Release| upgrade(&from, to, &[]).denied(&denial, true);
-        assert_eq!(judge(&to), Agreement::Policy);
-        to.autoscaling = false;
-        assert_eq!(judge(&to), Agreement::WrongDenial);
+        let mut change = upgrade(&from, &to, &[]);
+        assert_eq!(change.denied(&denial, true), Agreement::WrongDenial);
+        change.overwrites_replicas = true;
+        assert_eq!(change.denied(&denial, true), Agreement::Policy);
     }
 }

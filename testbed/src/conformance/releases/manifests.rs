@@ -46,7 +46,14 @@ impl Release {
     }
 
     fn workload(&self, name: &str, labels: &Value) -> Value {
-        let mut containers = vec![container("app", self.tag, self.requests)];
+        let mut app = container("app", self.tag, self.requests);
+        if self.has_probe {
+            app["livenessProbe"] = json!({"tcpSocket": {"port": 8080}});
+        }
+        if let Some(value) = self.env {
+            app["env"] = json!([{"name": "VERSION", "value": value}]);
+        }
+        let mut containers = vec![app];
         if let Some(requests) = self.sidecar {
             containers.push(container("sidecar", 1, requests));
         }
@@ -54,28 +61,40 @@ impl Release {
             "selector": {"matchLabels": labels},
             "template": {"metadata": {"labels": labels}, "spec": {"containers": containers}},
         });
+        if self.has_pod_annotation {
+            spec["template"]["metadata"]["annotations"] = json!({"prometheus.io/scrape": "true"});
+        }
         if self.pinned || !self.autoscaling {
             spec["replicas"] = self.replicas.into();
         }
-        // Both settings shorten a rollout.
+        // Parallel pods and a full surge shorten a rollout.
         if self.kind == "StatefulSet" {
             spec["podManagementPolicy"] = "Parallel".into();
             spec["serviceName"] = name.into();
+        } else if self.kind == "Rollout" {
+            spec["strategy"] = json!({"canary": {}});
         } else {
             spec["strategy"] =
                 json!({"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": "50%"}});
         }
         json!({
-            "apiVersion": "apps/v1", "kind": self.kind, "spec": spec,
+            "apiVersion": self.api_version(), "kind": self.kind, "spec": spec,
             "metadata": {"name": name, "labels": {REPLICA_LABEL: WORKLOAD_REPLICA}},
         })
+    }
+
+    fn api_version(&self) -> &'static str {
+        match self.kind {
+            "Rollout" => "argoproj.io/v1alpha1",
+            _ => "apps/v1",
+        }
     }
 
     fn autoscaler(&self, name: &str, target: &str) -> Value {
         hpa(
             name,
             &json!({
-                "scaleTargetRef": {"apiVersion": "apps/v1", "kind": self.kind, "name": target},
+                "scaleTargetRef": {"apiVersion": self.api_version(), "kind": self.kind, "name": target},
                 "minReplicas": self.min_replicas,
                 "maxReplicas": MAX_REPLICAS,
                 "metrics": metrics(self.metrics),

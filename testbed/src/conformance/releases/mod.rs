@@ -9,12 +9,18 @@
 //! The generator knows nothing about which releases work. Each step ends in one [`Agreement`],
 //! which the [`Report`] counts for each [`Variant`] of the install.
 
+mod agreement;
+mod edits;
 mod generate;
+mod helm_proxy;
 mod history;
 mod judge;
 mod manifests;
 mod play;
+mod record;
+mod replicas;
 mod report;
+mod scenarios;
 mod site;
 mod stage;
 mod tool;
@@ -23,9 +29,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub use agreement::Agreement;
 pub use generate::generate;
 pub use history::{History, Variant};
-pub use judge::Agreement;
 pub use report::Report;
 
 use super::on_threads;

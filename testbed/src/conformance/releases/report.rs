@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use super::agreement::Agreement;
 use super::history::{History, Variant};
-use super::judge::Agreement;
-use super::play::Record;
+use super::record::Record;
 
 /// The policy rules that only warn here, so that the history goes on.
 const POLICY: [&str; 3] = ["no-requests", "metric-target-mismatch", "replicas-drop"];
@@ -95,7 +95,7 @@ impl fmt::Display for Report {
             let label = format!("Histories with a `{rule}` warning");
             self.row(f, &label, |column| column.policy[index])?;
         }
-        let label = "Replays after a review ran out of time";
+        let label = "Replays after bad timing";
         self.row(f, label, |column| column.retries)
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::history::Variant;
+use super::helm_proxy::Route;
+use super::history::{Storage, Variant};
 use super::manifests::{HPA_REPLICA, MAX_REPLICAS, WORKLOAD_REPLICA, hpa};
 use super::stage::Stage;
 use crate::conformance::Cause;
@@ -16,15 +17,15 @@ use crate::conformance::stage::poll;
 use crate::{Api, REPLICA_LABEL, SCOPE_LABEL, Usage, block_on, wait_for};
 
 /// The root of a kind's API group, and its plural.
-type Resource = (&'static str, &'static str);
+pub(super) type Resource = (&'static str, &'static str);
 
-const HPAS: Resource = ("apis/autoscaling/v2", "horizontalpodautoscalers");
+pub(super) const HPAS: Resource = ("apis/autoscaling/v2", "horizontalpodautoscalers");
 const DEPLOYMENTS: Resource = ("apis/apps/v1", "deployments");
 const STATEFUL_SETS: Resource = ("apis/apps/v1", "statefulsets");
-const SECRETS: Resource = ("api/v1", "secrets");
+const ROLLOUTS: Resource = ("apis/argoproj.io/v1alpha1", "rollouts");
 const PODS: Resource = ("api/v1", "pods");
 
-/// The spec of each workload and HPA, and the name of each Helm revision's Secret.
+/// The spec of each workload and HPA, and the number of each Helm revision.
 ///
 /// It has no `replicas`, which the HPA controller changes in its own time.
 pub(super) type Snapshot = BTreeMap<String, Value>;
@@ -35,7 +36,10 @@ pub(super) struct Site<'a> {
     pub stage: &'a Stage,
     pub name: String,
     pub api: Api,
-    workloads: Resource,
+    pub workloads: Resource,
+    /// The name of the Helm release.
+    pub release: String,
+    storage: Storage,
 }
 
 impl<'a> Site<'a> {
@@ -45,12 +49,29 @@ impl<'a> Site<'a> {
             api: stage.cluster.create_namespace(&name, &[])?,
             stage,
             name,
-            workloads: if kind == "Deployment" {
-                DEPLOYMENTS
-            } else {
-                STATEFUL_SETS
+            workloads: match kind {
+                "Deployment" => DEPLOYMENTS,
+                "Rollout" => ROLLOUTS,
+                _ => STATEFUL_SETS,
             },
+            release: "web".into(),
+            storage: Storage::Target,
         })
+    }
+
+    /// Has Helm keep its Secrets there from now on.
+    pub fn store_releases_in(&mut self, storage: Storage) {
+        self.storage = storage;
+        if let Some(namespace) = storage.namespace() {
+            // Histories share that namespace, so the release is named as Flux would name it.
+            self.release = format!("{}-web", self.name);
+            self.with_route(|route| route.storage_namespace = Some(namespace));
+        }
+    }
+
+    /// Reads or changes what happens to Helm's calls on this namespace's Secrets.
+    pub fn with_route<T>(&self, work: impl FnOnce(&mut Route) -> T) -> T {
+        self.stage.helm_proxy.with_route(&self.name, work)
     }
 
     /// Opts in, and waits until each replica of the guard enforces here.
@@ -134,7 +155,7 @@ impl<'a> Site<'a> {
 
     pub fn snapshot(&self) -> Result<Snapshot> {
         let mut snapshot = Snapshot::new();
-        for resource in [self.workloads, HPAS, SECRETS] {
+        for resource in [self.workloads, HPAS] {
             for mut object in self.list(resource)? {
                 let mut spec = object["spec"].take();
                 if let Some(fields) = spec.as_object_mut() {
@@ -143,13 +164,49 @@ impl<'a> Site<'a> {
                 snapshot.insert(format!("{}/{}", resource.1, name(&object)), spec);
             }
         }
+        let namespace = self.storage.namespace().unwrap_or(&self.name);
+        let secrets = format!(
+            "/api/v1/namespaces/{namespace}/secrets?labelSelector=name%3D{}",
+            self.release
+        );
+        for secret in self.list_path(&secrets)?.0 {
+            let version = &secret["metadata"]["labels"]["version"];
+            snapshot.insert(format!("revision {version}"), Value::Null);
+        }
         Ok(snapshot)
     }
 
-    fn list(&self, resource: Resource) -> Result<Vec<Value>> {
-        let outcome = self.api.get_path(&self.path(resource));
+    /// Each state that a workload has been in since then, in order. It takes a second.
+    pub fn workloads_written_since(&self, resource_version: &str) -> Result<Vec<Value>> {
+        let outcome = self.api.get_path(&format!(
+            "{}?watch=true&timeoutSeconds=1&resourceVersion={resource_version}",
+            self.path(self.workloads)
+        ));
         outcome.ok()?;
-        Ok(serde_json::from_value(outcome.json()["items"].take())?)
+        let mut states = Vec::new();
+        for line in outcome.stdout.lines() {
+            let mut event: Value = serde_json::from_str(line)?;
+            ensure!(event["type"] != "ERROR", "the watch failed: {line}");
+            states.push(event["object"].take());
+        }
+        Ok(states)
+    }
+
+    pub fn list(&self, resource: Resource) -> Result<Vec<Value>> {
+        Ok(self.list_with_version(resource)?.0)
+    }
+
+    /// The objects, and the list's resource version.
+    pub fn list_with_version(&self, resource: Resource) -> Result<(Vec<Value>, String)> {
+        self.list_path(&self.path(resource))
+    }
+
+    fn list_path(&self, path: &str) -> Result<(Vec<Value>, String)> {
+        let outcome = self.api.get_path(path);
+        outcome.ok()?;
+        let mut list = outcome.json();
+        let version = serde_json::from_value(list["metadata"]["resourceVersion"].take())?;
+        Ok((serde_json::from_value(list["items"].take())?, version))
     }
 
     fn path(&self, (root, plural): Resource) -> String {

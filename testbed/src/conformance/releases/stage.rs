@@ -5,10 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::history::Variant;
+use super::helm_proxy::{HelmProxy, LOST_CALL_MANAGER};
+use super::history::{LISTED_NAMESPACE, UNLISTED_NAMESPACE, Variant};
 use super::manifests::{HPA_REPLICA, WORKLOAD_REPLICA};
 use crate::conformance::Stage as SetupStage;
-use crate::{Cluster, ClusterOptions, Guard, GuardOptions, MetricsApi, Node, RequestDefaulter};
+use crate::{
+    Cluster, ClusterOptions, Guard, GuardOptions, Invocation, MetricsApi, Node, RequestDefaulter,
+    RolloutController, SCOPE_LABEL,
+};
 
 /// The garbage collector removes the pods of a workload that a release drops.
 const CONTROLLERS: &str = "deployment-controller,garbage-collector-controller,\
@@ -23,11 +27,15 @@ pub(super) const THRIFTY_GO: [(&str, &str); 2] = [("GOGC", "400"), ("GOMAXPROCS"
 const CHART: &str = "apiVersion: v2\nname: web\nversion: 1.0.0\n";
 const TEMPLATE: &str = "{{- range .Values.objects }}\n---\n{{ toYaml . }}\n{{- end }}\n";
 
+const STORAGE_FLAG: &str = "--helm-storage-namespace";
+
 pub(super) struct Stage {
     pub chart: PathBuf,
     guard: PathBuf,
     // Fields drop in this order, so the cluster goes last.
     pub metrics: MetricsApi,
+    pub helm_proxy: HelmProxy,
+    _rollouts: RolloutController,
     _node: Node,
     pub cluster: Cluster,
 }
@@ -63,6 +71,8 @@ impl Stage {
             chart,
             guard,
             metrics: MetricsApi::start(&cluster)?,
+            helm_proxy: HelmProxy::start(&cluster)?,
+            _rollouts: RolloutController::start(&cluster)?,
             _node: Node::start(&cluster),
             cluster,
         })
@@ -77,6 +87,24 @@ impl Stage {
                 .scope(variant.name())
                 .args(SetupStage::RULE_FLAGS)
         };
+        options = options
+            .chart_value("webhook.matchConditions[0].name=is-not-lost")
+            .chart_value(&format!(
+                "webhook.matchConditions[0].expression=\
+                 request.?options.?fieldManager.orValue('') != '{LOST_CALL_MANAGER}'"
+            ));
+        // Neither is opted in. With the scope on both, only the chart's selector tells them apart.
+        for namespace in [LISTED_NAMESPACE, UNLISTED_NAMESPACE] {
+            let labels = [(SCOPE_LABEL, variant.name())];
+            self.cluster.create_namespace(namespace, &labels)?;
+        }
+        if variant != Variant::HookOff && self.knows_storage_namespaces() {
+            options = options
+                .args([format!("{STORAGE_FLAG}={LISTED_NAMESPACE}")])
+                .chart_value(&format!(
+                    "helmReleases.storageNamespaces={{{LISTED_NAMESPACE}}}"
+                ));
+        }
         let mut replicas = vec![None];
         let mut defaulter = None;
         match variant {
@@ -94,5 +122,11 @@ impl Stage {
             _guards: guards,
             _defaulter: defaulter,
         })
+    }
+
+    /// An earlier release of the guard does not, and can still be put through the histories.
+    fn knows_storage_namespaces(&self) -> bool {
+        let help = Invocation::new(&self.guard).args(["serve", "--help"]).run();
+        help.stdout.contains(STORAGE_FLAG)
     }
 }

@@ -3,7 +3,7 @@
 //! Schema validation is off, since reading the schema is most of a run's time. Server-side applies
 //! force conflicts, as they must once the HPA controller owns `replicas`.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::history::{Release, Tool};
@@ -11,8 +11,6 @@ use super::manifests::failing_hook;
 use super::site::Site;
 use super::stage::THRIFTY_GO;
 use crate::{Helm, Invocation, Outcome};
-
-const RELEASE: &str = "web";
 
 impl Tool {
     /// Installs `release`, or upgrades to it from `current`.
@@ -23,9 +21,15 @@ impl Tool {
         release: &Release,
     ) -> Result<Outcome> {
         let flag = match self {
-            Self::Helm(version) => {
-                let verb = current.map_or("install", |_| "upgrade");
-                return Ok(run(chart(site, version, verb, &release.objects())?));
+            Self::Helm(_) | Self::Helm4AfterHelm3 if current.is_none() => {
+                return Ok(run(self.installer().chart(
+                    site,
+                    "install",
+                    &release.objects(),
+                )?));
+            }
+            Self::Helm(_) | Self::Helm4AfterHelm3 => {
+                return Ok(run(self.chart(site, "upgrade", &release.objects())?));
             }
             Self::ClientSideApply => ["--server-side=false", "--openapi-patch=false"],
             Self::ServerSideApply => ["--server-side", "--force-conflicts"],
@@ -45,8 +49,8 @@ impl Tool {
 
     /// Goes back from `current` by one revision.
     pub fn roll_back(self, site: &Site, current: &Release) -> Result<Outcome> {
-        if let Self::Helm(version) = self {
-            return Ok(run(helm(site, version, "rollback")?));
+        if self.helm().is_some() {
+            return Ok(run(self.helm_command(site, "rollback")?));
         }
         let workload = format!("{}/{}", current.kind, current.name);
         Ok(run(kubectl(site, &["rollout", "undo", &workload])))
@@ -54,18 +58,52 @@ impl Tool {
 
     /// Upgrades to `release` with a hook that fails, and has Helm roll back.
     pub fn fail_atomically(self, site: &Site, release: &Release) -> Result<Outcome> {
-        let Self::Helm(version) = self else {
-            bail!("only Helm rolls back by itself");
+        let flag = match self.helm() {
+            Some(Helm::V3) => "--atomic",
+            _ => "--rollback-on-failure",
         };
-        let flag = match version {
-            Helm::V3 => "--atomic",
-            Helm::V4 => "--rollback-on-failure",
-        };
-        let mut objects = release.objects();
-        objects.push(failing_hook());
-        let upgrade = chart(site, version, "upgrade", &objects)?;
+        let upgrade = self.failing_upgrade(site, release)?;
         Ok(run(upgrade.args([flag, "--timeout=90s"])))
     }
+
+    /// Upgrades to `release` with a hook that fails once the objects are applied.
+    pub fn fail(self, site: &Site, release: &Release) -> Result<Outcome> {
+        Ok(run(self.failing_upgrade(site, release)?))
+    }
+
+    fn failing_upgrade(self, site: &Site, release: &Release) -> Result<Invocation> {
+        let mut objects = release.objects();
+        objects.push(failing_hook());
+        self.chart(site, "upgrade", &objects)
+    }
+
+    fn chart(self, site: &Site, verb: &str, objects: &[Value]) -> Result<Invocation> {
+        Ok(self
+            .helm_command(site, verb)?
+            .args([&site.stage.chart])
+            .args(["--disable-openapi-validation", "--values=-"])
+            .stdin(json!({"objects": objects}).to_string()))
+    }
+
+    fn helm_command(self, site: &Site, verb: &str) -> Result<Invocation> {
+        let version = self.helm().context("only Helm takes this step")?;
+        let mut args = vec![verb, &site.release, "--namespace", &site.name];
+        // Helm 4 refuses the flag where it patches client-side.
+        if self == Self::Helm(Helm::V4) {
+            args.push("--force-conflicts");
+        }
+        let helm = site.stage.cluster.helm(version, args)?;
+        let proxy = &site.stage.helm_proxy;
+        if proxy.is_needed(&site.name) {
+            return Ok(helm.env("KUBECONFIG", &proxy.kubeconfig));
+        }
+        Ok(helm)
+    }
+}
+
+/// Whether Helm applied the objects, and then failed at the hook that is meant to fail.
+pub(super) fn failed_at_hook(outcome: &Outcome) -> bool {
+    outcome.stderr.contains("post-upgrade hooks failed")
 }
 
 /// Deletes an object, unless it has gone already.
@@ -75,21 +113,6 @@ pub(super) fn delete(site: &Site, object: &Value) -> Result<()> {
         return Ok(());
     }
     outcome.ok()
-}
-
-fn chart(site: &Site, version: Helm, verb: &str, objects: &[Value]) -> Result<Invocation> {
-    Ok(helm(site, version, verb)?
-        .args([&site.stage.chart])
-        .args(["--disable-openapi-validation", "--values=-"])
-        .stdin(json!({"objects": objects}).to_string()))
-}
-
-fn helm(site: &Site, version: Helm, verb: &str) -> Result<Invocation> {
-    let mut args = vec![verb, RELEASE, "--namespace", &site.name];
-    if version == Helm::V4 {
-        args.push("--force-conflicts");
-    }
-    site.stage.cluster.helm(version, args)
 }
 
 fn kubectl(site: &Site, args: &[&str]) -> Invocation {
