@@ -37,10 +37,10 @@ pub fn generate(seed: u64) -> impl Iterator<Item = History> {
         if variant == Variant::HookOff {
             tool = Tool::Helm(dice.pick(&[Helm::V3, Helm::V4]));
         }
-        if tool == Tool::Helm(Helm::V4) && dice.percent(35) {
+        if tool == Tool::Helm(Helm::V4) && dice.percent(50) {
             tool = Tool::Helm4AfterHelm3;
         }
-        let (storage, steps) = if tool.helm().is_some() && dice.percent(65) {
+        let (storage, steps) = if tool.helm().is_some() && dice.percent(75) {
             let scenario = Scenario::pick(&mut dice, variant);
             (
                 scenario.storage(&mut dice),
@@ -212,10 +212,14 @@ mod tests {
     use super::super::history::{Edit, SecretWrite};
     use super::*;
 
+    /// Histories with the hook off do not count, since no Secret of theirs is judged.
     #[track_caller]
     fn assert_often(has: impl Fn(&History) -> bool) {
-        let count = generate(1).take(500).filter(has).count();
-        assert!(count >= 8, "only {count} of 500 histories");
+        let histories = generate(1)
+            .take(500)
+            .filter(|history| history.variant != Variant::HookOff);
+        let count = histories.filter(has).count();
+        assert!(count >= 7, "only {count} of 500 histories");
     }
 
     /// Whether one release follows another that differs from it only by `edit`.

@@ -22,16 +22,16 @@ pub(super) enum Scenario {
 impl Scenario {
     pub fn pick(dice: &mut Dice, variant: Variant) -> Self {
         let mut choices = vec![
-            (2, Self::Removal),
-            (2, Self::NumberLikeString),
-            (2, Self::PinnedRollout),
-            (3, Self::FailedRevision),
-            (3, Self::EditByHand),
+            (4, Self::Removal),
+            (3, Self::NumberLikeString),
+            (3, Self::PinnedRollout),
+            (4, Self::FailedRevision),
+            (5, Self::EditByHand),
         ];
         // These differ only in what the webhook on Secrets sees.
         if variant != Variant::HookOff {
             choices.extend([
-                (3, Self::Race),
+                (2, Self::Race),
                 (3, Self::StoredElsewhere),
                 (4, Self::LostCall),
             ]);
@@ -157,12 +157,8 @@ impl Script<'_> {
     }
 
     fn edit_by_hand(&mut self) {
-        let edits = [
-            (3, Edit::RecreateHpa),
-            (2, Edit::SetCpuRequest),
-            (2, Edit::Scale),
-        ];
-        let edit = self.dice.weighted(&edits);
+        let edits = [Edit::RecreateHpa, Edit::SetCpuRequest, Edit::Scale];
+        let edit = self.dice.pick(&edits);
         if edit != Edit::RecreateHpa {
             self.release.autoscaling = self.dice.percent(40);
         }
