@@ -23,8 +23,8 @@ fn the_guard_agrees_with_the_hpa_controller() {
 
 #[test]
 fn a_release_is_denied_only_if_it_ends_broken() {
-    // These thirty have every variant and tool, and several fixes for kubectl to follow.
-    let histories: Vec<_> = releases::generate(1).skip(60).take(30).collect();
+    // These thirty have every variant and tool, most scenarios, and fixes for kubectl to follow.
+    let histories: Vec<_> = releases::generate(1).skip(40).take(30).collect();
     let report = releases::run(BINARY.as_ref(), &histories).unwrap();
     assert!(report.disagreements.is_empty(), "{report}");
     for (outcome, least) in [
@@ -32,6 +32,8 @@ fn a_release_is_denied_only_if_it_ends_broken() {
         (releases::Agreement::RolledBack, 5),
         (releases::Agreement::Denied, 2),
         (releases::Agreement::FixWorks, 1),
+        (releases::Agreement::Policy, 1),
+        (releases::Agreement::Unseen, 5),
     ] {
         assert!(
             report.count(outcome) >= least,
