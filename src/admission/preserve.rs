@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::reply::warning;
 use super::{Guard, Reply, Request, WriteRequest};
 use crate::cluster::Reader;
-use crate::model::{Hpa, Meta, keys};
+use crate::model::keys;
 use crate::policy::{Change, Policy};
 use crate::rules::RuleId;
 use crate::snapshot::View;
@@ -40,24 +40,18 @@ impl Guard {
         if let Some(incomplete) = self.reply_to_failed_reads(&reader) {
             return Some(incomplete);
         }
-        let hpa = reader.look(|view| {
-            Some(
-                preserving_hpa(&self.policy, workload, view)?
-                    .meta
-                    .id
-                    .to_string(),
-            )
-        });
         // A release may be about to create the HPA, or to delete it.
-        let hpa = match plan
-            .ok()
-            .flatten()
-            .and_then(|plan| plan.preserves(workload))
-        {
-            Some(true) => hpa.unwrap_or_else(|| "this release's HPA".to_owned()),
-            Some(false) => return None,
-            None => hpa?,
-        };
+        let planned = plan.ok().flatten().and_then(|it| it.preserves(workload));
+        let (is_kept, hpa) = reader.look(|view| {
+            let hpa = view
+                .autoscalers(&workload.id)
+                .first()
+                .map(|it| it.meta.id.clone());
+            (is_preserved(&self.policy, change, view), hpa)
+        });
+        if !planned.unwrap_or(is_kept) {
+            return None;
+        }
 
         let (namespace, object, user) = (
             &*workload.namespace,
@@ -66,10 +60,14 @@ impl Guard {
         );
         self.metrics.preserved.inc();
         tracing::info!(namespace, object, user, live, wanted, "replicas preserved");
-        let text = format!(
-            "kept spec.replicas of {object} at {live}, not {wanted}, because {hpa} manages it. \
-             Fix: leave spec.replicas out, or use kubectl scale."
-        );
+        let why = match hpa {
+            Some(hpa) => format!(
+                "{hpa} manages it. Fix: leave spec.replicas out, and change the bounds of {hpa} for another count"
+            ),
+            None => "its manifest leaves the count to an HPA. Fix: if none is to come, use kubectl scale".to_owned(),
+        };
+        let text =
+            format!("kept spec.replicas of {object} at {live}, not {wanted}, because {why}.");
         Some(Reply {
             denial: None,
             warnings: vec![warning(RULE.as_str(), &text)],
@@ -80,20 +78,18 @@ impl Guard {
 }
 
 /// Whether a change of this workload's count would be undone.
-pub(super) fn is_preserved(policy: &Policy, workload: &Meta, view: &View) -> bool {
-    preserving_hpa(policy, workload, view).is_some()
-}
-
-/// The HPA for whose sake the workload keeps its live count.
-fn preserving_hpa<'a>(policy: &Policy, workload: &Meta, view: &View<'a>) -> Option<&'a Hpa> {
+pub(super) fn is_preserved(policy: &Policy, change: &Change, view: &View) -> bool {
+    let workload = change.object.meta();
     if view.namespace.labels.get(keys::REPLICAS) != Some("preserve")
         || policy.exempts(workload, RULE)
     {
-        return None;
+        return false;
     }
-    view.autoscalers(&workload.id)
-        .into_iter()
-        .find(|hpa| !policy.exempts(&hpa.meta, RULE))
+    match &view.autoscalers(&workload.id)[..] {
+        // kubectl applies a workload before the HPA that follows it in the file.
+        [] => change.drops_count(),
+        hpas => hpas.iter().any(|hpa| !policy.exempts(&hpa.meta, RULE)),
+    }
 }
 
 /// The live count and the written one, if they differ. Zero is a pause, in either direction.

@@ -101,6 +101,8 @@ impl Audit {
         let mut report = audit::report(audited, is_named, self.group_by.as_deref());
         report.errors.extend(missing);
         report.policy = Some(source);
+        let now = jiff::Timestamp::now().strftime("%Y-%m-%d %H:%M UTC");
+        report.origin = Some(format!("{}, on {now}.", self.kube.describe().await?));
         report.notes.extend(cluster.skipped());
         Ok(report)
     }

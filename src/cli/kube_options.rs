@@ -26,12 +26,28 @@ impl KubeOptions {
             .context("cannot use the kubeconfig's credentials")
     }
 
+    /// The context and its server, for the head of a report.
+    pub async fn describe(&self) -> Result<String> {
+        let url = self.config().await?.cluster_url;
+        // The address may hold a password.
+        let port = url
+            .port()
+            .map(|port| format!(":{port}"))
+            .unwrap_or_default();
+        let server = format!("{}{port}", url.host().unwrap_or_default());
+        let current = || self.read().ok()?.current_context;
+        Ok(match self.context.clone().or_else(current) {
+            Some(context) => format!("Context {context}, at {server}"),
+            None => format!("The cluster at {server}"),
+        })
+    }
+
+    fn read(&self) -> Result<Kubeconfig, KubeconfigError> {
+        (self.kubeconfig.as_ref()).map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+    }
+
     async fn config(&self) -> Result<Config> {
-        let kubeconfig = match self
-            .kubeconfig
-            .as_ref()
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-        {
+        let kubeconfig = match self.read() {
             Ok(kubeconfig) => kubeconfig,
             // A kubeconfig that was asked for and is not there must not turn into another cluster.
             Err(error @ (KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)))

@@ -100,6 +100,13 @@ pub struct Item {
     pub sets_replicas: bool,
 }
 
+impl Item {
+    /// Sorts as the manifests are read, and so as kubectl applies them.
+    pub fn position(&self) -> impl Ord {
+        (self.source, self.document.line, self.nth)
+    }
+}
+
 impl Manifests {
     pub fn new(namespace: Name) -> Self {
         let (sources, items, by_id, errors, notes) = Default::default();

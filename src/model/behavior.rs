@@ -77,6 +77,13 @@ impl Behavior {
         }
     }
 
+    pub fn rules_mut(&mut self, direction: Direction) -> &mut ScalingRules {
+        match direction {
+            Direction::Up => &mut self.scale_up,
+            Direction::Down => &mut self.scale_down,
+        }
+    }
+
     /// A value that cannot be read is a defect of its own, and must not hide the HPA's others.
     pub(super) fn lenient<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Self>, D::Error> {
         Ok(Self::of(&Value::deserialize(json)?))

@@ -243,7 +243,7 @@ impl Pvc {
 pub struct Vpa {
     pub meta: Meta,
     pub target: ObjectRef,
-    off: bool,
+    pub off: bool,
     policies: Vec<ContainerPolicy>,
 }
 

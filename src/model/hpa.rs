@@ -125,16 +125,6 @@ impl Hpa {
         }
     }
 
-    /// As an argument of kubectl: `hpa web`.
-    pub fn for_kubectl(meta: &Meta) -> String {
-        let kind = if meta.id.kind == Kind::ScaledObject {
-            "scaledobject"
-        } else {
-            "hpa"
-        };
-        format!("{kind} {}", meta.id.name)
-    }
-
     /// An HPA of which only the name and the target are known.
     pub fn in_flight(meta: Meta, target: ObjectRef, replaces: Box<[Name]>) -> Self {
         Self {

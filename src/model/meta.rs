@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Digest, Exemption, Name, ObjectRef};
+use super::{Digest, Exemption, Name, ObjectRef, Owner};
 
 /// The labels and annotations that steer hpa-guard.
 pub mod keys {
@@ -30,6 +30,8 @@ pub struct Meta {
     pub purpose: Purpose,
     pub exemption: Option<Arc<Exemption>>,
     pub release: Option<Arc<Membership>>,
+    /// Argo CD or Flux.
+    pub gitops: Option<Arc<Owner>>,
 }
 
 /// What an object is made for, as its annotations or its field manager say.
@@ -72,6 +74,7 @@ impl Meta {
             purpose: Purpose::Lasting,
             exemption: None,
             release: None,
+            gitops: None,
         }
     }
 

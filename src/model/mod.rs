@@ -27,6 +27,7 @@ mod meta;
 mod metric;
 mod mutators;
 mod object;
+mod owner;
 mod placement;
 mod pod;
 mod quantity;
@@ -44,12 +45,14 @@ mod workload;
 
 pub use balancer::{Balancer, Binding};
 pub use behavior::{Behavior, Direction, PolicyType, ScalingPolicy, ScalingRules, SelectPolicy};
-pub use constraints::{Access, Canary, Disruption, LimitRange, Pdb, Pvc, Quota, QuotaScope, Vpa};
+pub use constraints::{
+    Access, Canary, Disruption, LimitRange, Pdb, Pvc, Quota, QuotaScope, Share, Vpa,
+};
 pub use decode::{DecodeError, parse, parse_owned, parse_with};
 pub use digest::Digest;
 pub use exemption::Exemption;
 pub use helm::{Outline, RecordedRevision, RevisionId};
-pub use hpa::Hpa;
+pub use hpa::{Hpa, Terms};
 pub use hpa_status::{Health, HpaStatus, Rescale, Trouble};
 pub use injector_config::InjectorConfig;
 pub use installs::{ApiService, Collector, CustomKind, IngressClass, Namespace};
@@ -61,6 +64,7 @@ pub use meta::{Meta, Purpose, Release, keys, list};
 pub use metric::{Measure, Metric, MetricsApi, Source, TargetType};
 pub use mutators::{MutatingWebhook, MutatingWebhooks};
 pub use object::{Facts, Object, ObjectOf, Shape, Written};
+pub use owner::Owner;
 pub use placement::{Node, NodeRequirement, NodeTerm, Placement, PodTerm, Port, Taint, Toleration};
 pub use pod::{Phase, Pod};
 pub use quantity::Quantity;

@@ -119,7 +119,7 @@ impl ObjectRef {
         resolves_to(self.kind_name(), served)
     }
 
-    /// As an argument of kubectl: `deployment/web`.
+    /// As an argument of kubectl: `deployment/web` or `hpa/web`.
     pub fn for_kubectl_short(&self) -> String {
         let kind = match self.kind {
             Kind::Hpa => "hpa",

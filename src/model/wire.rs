@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 
 use super::meta::{Membership, Purpose, Release, keys, list};
 use super::strings::{Text, TextMap};
-use super::{Exemption, Kind, Meta, Name, ObjectRef};
+use super::{Exemption, Kind, Meta, Name, ObjectRef, Owner};
 
 /// An object of any kind, with its own shape of `spec` and `status`.
 #[derive(Deserialize)]
@@ -51,6 +51,7 @@ impl Metadata<'_> {
             purpose: self.purpose(kind),
             exemption: Exemption::read(|key| self.annotations.get(key)).map(Into::into),
             release: self.membership().map(Into::into),
+            gitops: Owner::of_gitops(self).map(Into::into),
         }
     }
 

@@ -29,7 +29,6 @@ pub struct Workload {
     pub scales_down_referenced: bool,
     pub declared: Option<Declared>,
     pub replicas_owner: Option<ReplicasOwner>,
-    pub by_argo_cd: bool,
     /// Why the API server refuses its new pods, by the condition `ReplicaFailure`.
     pub replica_failure: Option<Box<ReplicaFailure>>,
 }
@@ -181,7 +180,6 @@ impl Workload {
             scales_down_referenced: false,
             declared: None,
             replicas_owner: None,
-            by_argo_cd: false,
             replica_failure: None,
         }
     }
@@ -192,6 +190,11 @@ impl Workload {
             declared: self.declared.clone().or(Some(proof)),
             ..self.clone()
         }
+    }
+
+    /// Whether its count has fallen back to 1 because its manifest no longer sets one.
+    pub fn drops_count_of(&self, stored: &Workload) -> bool {
+        stored.declared.is_some() && self.declared.is_none() && self.replicas == Some(1)
     }
 
     /// Whether its own template has a request. If not, something else may still supply one.
@@ -217,7 +220,6 @@ impl Workload {
             declared,
             scale_lacks_selector: _,
             replicas_owner: _,
-            by_argo_cd: _,
             replica_failure: _,
         } = self;
         (meta, replicas, declared) == (&other.meta, &other.replicas, &other.declared)
@@ -299,11 +301,6 @@ impl Workload {
         Self {
             declared,
             replicas_owner,
-            by_argo_cd: metadata.is_managed_by("argocd-")
-                || metadata
-                    .annotations
-                    .get("argocd.argoproj.io/tracking-id")
-                    .is_some(),
             ..Self::opaque(metadata.meta(kind), replicas, None)
         }
     }

@@ -33,7 +33,7 @@ impl Policy {
             view.targets().into_iter(),
             &levels,
             &[],
-            |mut found| {
+            |mut found, try_fixes| {
                 let mut around_target: BTreeMap<(RuleId, Level), usize> = BTreeMap::new();
                 found.sort_by_key(|finding| finding.fault.certainty);
                 for finding in found {
@@ -47,7 +47,7 @@ impl Policy {
                         continue;
                     }
                     let excuse = excuse(&finding, unread);
-                    let judged = Judged::new(finding, &levels, false, excuse);
+                    let mut judged = Judged::new(finding, &levels, false, excuse);
                     let class = (judged.finding.rule, judged.level);
                     let (here, in_all) = (
                         around_target.entry(class).or_default(),
@@ -56,6 +56,7 @@ impl Policy {
                     if *here < class.0.rule().max_per_target && *in_all < limit {
                         *here += 1;
                         *in_all += 1;
+                        try_fixes(&mut judged.finding);
                         verdict.findings.push(judged);
                     } else {
                         *verdict.unlisted.entry(class).or_default() += 1;

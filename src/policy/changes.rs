@@ -58,6 +58,13 @@ impl Change {
             .is_some_and(|(stored, written)| written < stored)
     }
 
+    /// Whether a workload's count falls back to 1 because its manifest no longer sets one.
+    pub fn drops_count(&self) -> bool {
+        let stored = self.stored.as_ref().and_then(Object::get);
+        let both = self.object.get::<Workload>().zip(stored);
+        both.is_some_and(|(written, stored)| written.drops_count_of(stored))
+    }
+
     /// Leaves the count of a workload as it is stored.
     pub fn keep_count(&mut self) {
         if let (Some((stored, _)), Object::Workload(workload)) = (self.counts(), &mut self.object) {
@@ -205,8 +212,8 @@ impl Policy {
                 Some(Softened::Existing)
             };
             let mut judged = Judged::new(finding, &levels, is_new, excuse);
-            if verdict.denies(&judged) && !changes.is_release_known {
-                self.offer_deleting_the_hpa(&causes, &mut judged.finding);
+            if verdict.denies(&judged) {
+                self.adapt_fixes_to_denial(changes, &causes, &mut judged.finding.fault);
             }
             verdict.findings.push(judged);
         }
@@ -223,10 +230,17 @@ impl Policy {
         writes: &[Write],
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
-        self.for_each_target(view, targets.iter(), levels, writes, |mut found| {
-            found.retain(|finding| changes.involved_in(finding).next().is_some());
-            findings.append(&mut found);
-        });
+        self.for_each_target(
+            view,
+            targets.iter(),
+            levels,
+            writes,
+            |mut found, try_fixes| {
+                found.retain(|finding| changes.involved_in(finding).next().is_some());
+                found.iter_mut().for_each(try_fixes);
+                findings.append(&mut found);
+            },
+        );
         // Of two that are the same, the certain one stays.
         findings.sort_by_cached_key(|finding| (finding.identity(), finding.fault.certainty));
         findings.dedup_by_key(|finding| finding.identity());
@@ -251,7 +265,16 @@ impl Policy {
         }
         changes.before(view, |before| {
             let targets = targets_near(before, stored.iter().copied(), targets);
-            let mut findings = self.involving(changes, before, &targets, levels, &[]);
+            let mut note = |view: &View| {
+                self.for_each_target(view, targets.iter(), levels, &[], |found, _| {
+                    for finding in found {
+                        let certainty = finding.fault.certainty;
+                        let least = earlier.entry(finding.identity()).or_insert(certainty);
+                        *least = certainty.min(*least);
+                    }
+                });
+            };
+            note(before);
             // A changed template has no pods yet, so the old one must be seen without its pods as
             // well.
             if stored
@@ -259,14 +282,7 @@ impl Policy {
                 .any(|object| matches!(object, Object::Workload(_)))
             {
                 let nothing = Inventory::default();
-                let without_pods = before.with_layer(Layer::new(&nothing, enum_set!(Kind::Pod)));
-                findings.extend(self.involving(changes, &without_pods, &targets, levels, &[]));
-            }
-            for finding in findings {
-                let certainty = earlier
-                    .entry(finding.identity())
-                    .or_insert(finding.fault.certainty);
-                *certainty = finding.fault.certainty.min(*certainty);
+                note(&before.with_layer(Layer::new(&nothing, enum_set!(Kind::Pod))));
             }
         });
         earlier

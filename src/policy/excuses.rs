@@ -1,8 +1,8 @@
 //! Why a write is not denied for a finding that it introduces, and what to do if it is.
 
 use super::{Change, Changes, Policy, Softened, is_shielded_by_owner};
-use crate::model::{Hpa, Kind, Kinds, Object};
-use crate::rules::{Field, Finding};
+use crate::model::{Kind, Kinds, Object};
+use crate::rules::{Action, Fault, Field, Finding, Fix, kubectl};
 
 const ARGO_CD: &[&str] = &["argocd-*"];
 /// These write a set of manifests one by one, and delete what was dropped last.
@@ -77,13 +77,34 @@ impl Policy {
         }
     }
 
+    pub(super) fn adapt_fixes_to_denial(
+        &self,
+        changes: Changes,
+        causes: &[&Change],
+        fault: &mut Fault,
+    ) {
+        // A denied write takes no pods, so there are none to put back.
+        let scales_back = |fix: &Fix| {
+            fix.edits
+                .iter()
+                .any(|it| matches!(it.action, Action::Scale(_)))
+        };
+        if fault.subject.field == Field::REPLICAS && !fault.fixes.iter().all(scales_back) {
+            fault.fixes.retain(|fix| !scales_back(fix));
+        }
+        if let [change] = causes
+            && !changes.is_release_known
+        {
+            self.offer_deleting_the_hpa(change, fault);
+        }
+    }
+
     /// A workload's update may be right for the HPA that the same apply brings, or for none at all.
-    pub(super) fn offer_deleting_the_hpa(&self, causes: &[&Change], finding: &mut Finding) {
-        let [change] = causes else { return };
-        if !matches!(change.stored, Some(Object::Workload(_))) {
+    fn offer_deleting_the_hpa(&self, change: &Change, fault: &mut Fault) {
+        // Whoever drops the count from a manifest is not about to do without the HPA.
+        if !matches!(change.stored, Some(Object::Workload(_))) || change.drops_count() {
             return;
         }
-        let fault = &mut finding.fault;
         let hpas: Vec<_> = fault
             .sites()
             .filter(|site| site.object.id.kind.is_autoscaler())
@@ -97,16 +118,14 @@ impl Policy {
         } else {
             ""
         };
-        let (name, namespace) = (Hpa::for_kubectl(&hpa.object), &hpa.object.namespace);
+        let command = kubectl("delete", &hpa.object, []);
         let kind = if hpa.object.id.kind == Kind::Hpa {
             "HPA"
         } else {
             "ScaledObject"
         };
-        let fix = format!(
-            "if you are removing the {kind}, delete it first{or_changing}: `kubectl delete {name} \
-             -n {namespace}`"
-        );
+        let fix =
+            format!("if you are removing the {kind}, delete it first{or_changing}: `{command}`");
         fault.fixes.insert(0, fix.into());
     }
 }

@@ -24,7 +24,7 @@ pub use levels::{Levels, Mode, RuleLevel};
 pub use options::Options;
 
 use crate::model::{Meta, Name, Namespace, ObjectRef, keys};
-use crate::rules::{self, Finding, Level, RuleId, Settings};
+use crate::rules::{self, Finding, Level, RuleId, Settings, Trial};
 use crate::snapshot::{AffinityIndex, MAX_NEIGHBOURS, Snapshot, View, Write};
 use crate::text::counted;
 
@@ -212,14 +212,15 @@ impl Policy {
         )
     }
 
-    /// Hands the findings around each of `targets` to `take`. `writes` are sorted by workload.
+    /// Hands the findings around each of `targets` to `take`, with a way to try the fixes of those
+    /// that it will show. `writes` are sorted by workload.
     fn for_each_target<'t>(
         &self,
         view: &View,
         targets: impl ExactSizeIterator<Item = &'t ObjectRef>,
         levels: &Levels,
         writes: &[Write],
-        mut take: impl FnMut(Vec<Finding>),
+        mut take: impl FnMut(Vec<Finding>, &dyn Fn(&mut Finding)),
     ) {
         let (index, indexed);
         let view = if targets.len() > MAX_NEIGHBOURS + 1 {
@@ -236,9 +237,18 @@ impl Policy {
             let write = writes.binary_search_by_key(&target, Write::workload);
             let snapshot =
                 Snapshot::new(view, target, write.ok().and_then(|index| writes.get(index)));
-            take(rules::evaluate(&snapshot, &self.settings, |rule| {
-                levels.of(rule) != Level::Off
-            }));
+            let enabled = &|rule| levels.of(rule) != Level::Off;
+            let findings = rules::evaluate(&snapshot, &self.settings, enabled);
+            if findings.len() > Trial::MAX_FINDINGS {
+                take(findings, &|finding| finding.fault.drop_edits());
+                continue;
+            }
+            let trial = Trial {
+                snapshot: &snapshot,
+                settings: &self.settings,
+                enabled,
+            };
+            take(findings, &|finding| trial.check_finding(finding));
         }
     }
 }

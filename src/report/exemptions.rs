@@ -39,7 +39,8 @@ impl Handover {
         } = self;
         format!(
             "HPA {name} replaces HPA {replaces}, which is still there, so neither scales. Finish \
-             it: kubectl delete hpa {replaces} -n {namespace}"
+             it: {}",
+            crate::text::shell_line(["kubectl", "delete", "hpa", replaces, "-n", namespace])
         )
     }
 }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Bar, Entry, Failure, Report, Section, text};
-use crate::rules::Level;
+use super::{Bar, Entry, Failure, Report, Section, Topic, text};
+use crate::rules::{Level, RuleId};
 use crate::text::{counted, printable};
 
 /// A list with more items than this starts folded.
@@ -21,6 +21,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             .map(|caveat| format!("for some HPAs, {caveat}")),
     );
     let limited = report.bars.iter().filter(|bar| bar.cause.is_some()).count();
+    let stuck = stuck(report);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -33,8 +34,10 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             }
             body {
                 h1 { "hpa-guard report" }
+                @if let Some(origin) = &report.origin { p.quiet { (printable(origin)) } }
                 p { (text::summary(report)) }
                 div.tiles {
+                    @if report.origin.is_some() { div.deny { b { (stuck.len()) } "cannot scale now" } }
                     div.deny { b { (report.count(Level::Deny)) } "would be denied" }
                     div.warn { b { (report.count(Level::Warn)) } "warned about" }
                     div { b { (report.exempted.len()) } "exempted" }
@@ -43,10 +46,12 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                     }
                 }
                 (section(&Section::lines("Errors", errors)))
+                (cannot_scale(&stuck))
                 @for part in &report.preface { (section(part)) }
                 (findings(report))
                 (bars(report))
                 (section(&Section::lines("Notes", notes)))
+                (rules(report))
             }
         }
     };
@@ -88,10 +93,74 @@ fn findings(report: &Report) -> Markup {
 }
 
 fn finding(entry: &Entry) -> Markup {
+    let notes = entry.notes.iter().cloned().chain(entry.note_on_owner());
     html! {
         article class=(entry.level) {
-            p.quiet { b { (entry.level) } " " code { (entry.rule_id()) } " " (printable(&entry.whereabouts())) }
-            @for line in entry.prose().lines() { p { (line) } }
+            p.quiet {
+                b { (entry.level) } " " a href={ "#" (entry.rule_id()) } { code { (entry.rule_id()) } }
+                " " (printable(&entry.whereabouts()))
+                @if let Some(owner) = entry.owner() { ", owned by " (printable(&owner.to_string())) }
+            }
+            p { (printable(&entry.message)) "." }
+            @for (index, ((text, how), fix)) in entry.instructions().zip(&entry.fixes).enumerate() {
+                p { (if index == 0 { "Fix: " } else { "Or: " }) (printable(&text)) "." }
+                @match how {
+                    Some(command) if fix.owner().is_none() => pre.command { (printable(&command)) },
+                    Some(words) => p { (printable(&words)) "." },
+                    None => {},
+                }
+            }
+            @if let Some(status) = &entry.hpa_status { p { "The HPA's own status: " (printable(status)) } }
+            @for note in notes { p.quiet { "Note: " (printable(&note)) "." } }
+        }
+    }
+}
+
+/// The findings that keep an HPA from scaling at this moment, by the HPA.
+fn stuck(report: &Report) -> BTreeMap<String, Vec<&Entry>> {
+    let mut stuck: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
+    for entry in report.findings.iter().filter(|entry| entry.has_commands()) {
+        let is_off = matches!(
+            entry.topic,
+            Topic::Rule(RuleId::ScalingPaused | RuleId::ScaleUpDisabled)
+        );
+        if is_off || entry.blocker.is_some() || entry.hpa_status.is_some() {
+            stuck.entry(entry.subject.path()).or_default().push(entry);
+        }
+    }
+    stuck
+}
+
+fn cannot_scale(stuck: &BTreeMap<String, Vec<&Entry>>) -> Markup {
+    html! {
+        @if !stuck.is_empty() { h2 { "Cannot scale now" } }
+        @for (hpa, entries) in stuck {
+            details open[stuck.len() <= MAX_UNFOLDED] {
+                summary { b { (printable(hpa)) } }
+                @for entry in entries { (finding(entry)) }
+            }
+        }
+    }
+}
+
+/// What the links of the findings lead to. The page must do without a network.
+fn rules(report: &Report) -> Markup {
+    let topics = BTreeSet::from_iter(report.findings.iter().map(|entry| entry.topic));
+    html! {
+        @if !topics.is_empty() { h2 { "Rules" } }
+        @for topic in topics {
+            @let (summary, more) = match topic {
+                Topic::Rule(rule) => (rule.rule().summary, format!("hpa-guard rules {rule}")),
+                Topic::HpaStatus => ("The HPA calls itself broken, and no rule says why", "hpa-guard explain --help".to_owned()),
+                Topic::HpaStuck => ("Something holds the HPA back right now", "hpa-guard explain --help".to_owned()),
+            };
+            div.rule id=(topic.id()) {
+                p { code { (topic.id()) } " " (summary) "." }
+                @if let Topic::Rule(rule) = topic {
+                    p.quiet { (rule.rule().about.split("\n\n").next().unwrap_or_default().replace('`', "")) }
+                }
+                pre.command { (more) }
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::{Entry, Location, Place, Report};
-use crate::model::Meta;
+use crate::model::{Meta, Owner};
 use crate::rules::{Fix, Level};
 
 #[derive(Serialize)]
@@ -81,6 +81,7 @@ fn finding(entry: &Entry) -> Value {
         "message": entry.message,
         "fix": entry.fix(),
         "fixes": fixes_as_json(&entry.fixes, entry.has_commands()),
+        "owner": entry.owner().as_ref().map(owner_as_json),
         "blocker": entry.blocker.map(<&str>::from),
         "related": entry.related.iter().map(place).collect::<Value>(),
         "hpaStatus": entry.hpa_status,
@@ -88,6 +89,10 @@ fn finding(entry: &Entry) -> Value {
         "set": Some(&entry.set).filter(|set| !set.is_empty()),
     });
     merged([facts, place(&entry.subject)])
+}
+
+pub fn owner_as_json(owner: &Owner) -> Value {
+    json!({"tool": <&str>::from(owner.tool), "name": owner.name})
 }
 
 pub fn fixes_as_json(fixes: &[Fix], with_commands: bool) -> Value {
@@ -98,7 +103,10 @@ pub fn fixes_as_json(fixes: &[Fix], with_commands: bool) -> Value {
                 .iter()
                 .map(|change| change.to_json())
                 .collect();
-            merged([object(&edit.object), json!({"patch": patch})])
+            merged([
+                object(&edit.object),
+                json!({"action": edit.verb(), "patch": patch}),
+            ])
         });
         let command = if with_commands { fix.command() } else { None };
         merged([

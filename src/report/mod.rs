@@ -19,17 +19,17 @@ mod text;
 
 pub use exemptions::{ExemptionRow, Handover};
 pub use fingerprint::Fingerprint;
-pub use json::fixes_as_json;
+pub use json::{fixes_as_json, owner_as_json};
 pub use location::Location;
 pub use output::Output;
 pub use overview::{Bar, Section};
 
 use std::collections::BTreeMap;
 
-use crate::model::{Meta, Name};
+use crate::model::{Meta, Name, Owner};
 use crate::policy::{Judged, Softened};
 use crate::rules::diagnoses::BlockerId;
-use crate::rules::{Fix, Key, Level, RuleId, Site, any_of};
+use crate::rules::{Fix, Key, Level, RuleId, Site, any_of, kubectl};
 
 /// What a finding is filed under: a rule, or what only the `audit` command sees in a live HPA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,9 @@ impl Topic {
 pub struct Report {
     /// What was looked at, as it ends the last line: "12 objects in 3 files".
     pub scope: String,
-    /// The same for `check`, whose sets add up.
+    /// For an audit: which cluster, and when.
+    pub origin: Option<String>,
+    /// The same as `scope` for `check`, whose sets add up.
     pub tally: Tally,
     /// The charts, kustomizations and files that were passed over. A note says why.
     pub not_checked: Vec<String>,
@@ -201,10 +203,7 @@ impl Entry {
             "{} reports that it cannot scale, and no rule explains why",
             hpa.id
         );
-        let fix = format!(
-            "read its events: kubectl describe hpa {} -n {}",
-            hpa.id.name, hpa.namespace
-        );
+        let fix = format!("read its events: {}", kubectl("describe", hpa, []));
         Self {
             hpa_status: Some(status.to_owned()),
             ..Self::about_hpa(Topic::HpaStatus, hpa, message, vec![fix.into()])
@@ -247,6 +246,36 @@ impl Entry {
         any_of(&self.fixes)
     }
 
+    /// The tool at whose source the change has to be made. A file is its own source.
+    fn owner(&self) -> Option<Owner> {
+        let edited = self.fixes.iter().find_map(|fix| fix.edits.first());
+        let object = edited.map_or(&self.subject.object, |edit| &edit.object);
+        self.has_commands().then(|| object.owning_tool())?
+    }
+
+    /// Names the owner, unless a fix does.
+    fn note_on_owner(&self) -> Option<String> {
+        let owner = self.owner()?;
+        let is_named = self.fixes.iter().any(|fix| fix.owner().is_some());
+        (!is_named).then(|| {
+            format!(
+                "this comes from {owner}, so a lasting change belongs in {}",
+                owner.source()
+            )
+        })
+    }
+
+    /// Each fix, with its command or what to change at its owner's source.
+    fn instructions(&self) -> impl Iterator<Item = (String, Option<String>)> {
+        self.fixes.iter().map(|fix| {
+            if self.has_commands() {
+                (fix.text.clone(), fix.instruction())
+            } else {
+                (fix.phrase(), None)
+            }
+        })
+    }
+
     /// A command changes the cluster, so a finding in a file gets none.
     fn has_commands(&self) -> bool {
         self.location().is_none()
@@ -271,8 +300,13 @@ impl Entry {
             .hpa_status
             .iter()
             .map(|status| format!("The HPA's own status: {status}"));
-        let notes = self.notes.iter().map(|note| format!("Note: {note}."));
+        let instructions = self
+            .instructions()
+            .filter_map(|(_, how)| Some(format!("That is: {}", how?)));
+        let notes = self.notes.iter().cloned().chain(self.note_on_owner());
+        let notes = notes.map(|note| format!("Note: {note}."));
         lines
+            .chain(instructions.take(1))
             .chain(status)
             .chain(notes)
             .map(|line| crate::text::printable(&line))

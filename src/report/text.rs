@@ -129,19 +129,18 @@ fn finding(entry: &Entry) -> Vec<Group<'_>> {
             .with_name("status")
             .message(printable(status))
     });
-    let notes = entry
-        .notes
-        .iter()
-        .map(|note| Severity::NOTE.message(printable(note)));
-    let fixes = (entry.fixes.iter().enumerate()).map(|(index, fix)| {
-        let mut text = printable(&fix.text);
-        if entry.has_commands() {
-            text.extend(fix.command().map(|command| format!("\n{command}")));
-        }
-        Severity::HELP
-            .with_name(if index == 0 { "fix" } else { "or" })
-            .message(text)
-    });
+    let notes = entry.notes.iter().cloned().chain(entry.note_on_owner());
+    let notes = notes.map(|note| Severity::NOTE.message(printable(&note)));
+    let fixes = entry
+        .instructions()
+        .enumerate()
+        .map(|(index, (text, how))| {
+            let mut text = printable(&text);
+            text.extend(how.map(|how| format!("\n{}", printable(&how))));
+            Severity::HELP
+                .with_name(if index == 0 { "fix" } else { "or" })
+                .message(text)
+        });
     vec![group.elements(status).elements(notes).elements(fixes)]
 }
 

@@ -1,8 +1,8 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Certainty, Fault, Field, Level, Rule, Settings};
-use crate::model::{Health, Hpa, Keda, Kind, keys};
+use super::{Action, Certainty, Edit, Fault, Field, Fix, Level, Rule, Settings};
+use crate::model::{Health, Hpa, Keda, Kind, Metric, keys};
 use crate::snapshot::{Presence, Snapshot};
 
 pub const RULE: Rule = Rule {
@@ -51,11 +51,69 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
                 describe(second),
                 snapshot.target
             );
-            let fault = conflict(first, second, problem, "keep one HPA with all the metrics");
+            let edits = if snapshot.all_hpas.len() == 2 {
+                merge(first, second)
+            } else {
+                None
+            };
+            let fix = Fix::new(
+                "keep one HPA with all the metrics",
+                edits.unwrap_or_default(),
+            );
+            let fault = conflict(first, second, problem, fix);
             faults.push(with_keda(snapshot, fault, first, second));
         }
     }
     faults
+}
+
+/// Gives one HPA the other's metrics and the higher of each bound, and deletes the other. `None`
+/// where that takes more than the facts hold, such as an external metric's whole definition.
+fn merge(first: &Hpa, second: &Hpa) -> Option<Vec<Edit>> {
+    let is_plain = |hpa: &Hpa| hpa.keda.is_none() && hpa.status.health != Health::InFlight;
+    let has_only_resources = |hpa: &Hpa| hpa.metrics.iter().all(|it| it.resource().is_some());
+    let (kept, dropped) = match (first, second) {
+        _ if !is_plain(first) || !is_plain(second) => return None,
+        _ if has_only_resources(first) && second.meta.owning_tool().is_some() => (second, first),
+        _ if has_only_resources(second) => (first, second),
+        _ if has_only_resources(first) => (second, first),
+        _ => return None,
+    };
+    let is_new = |metric: &&Metric| {
+        let is_same = |it: &Metric| {
+            (&it.name, &it.container, it.measure)
+                == (&metric.name, &metric.container, metric.measure)
+        };
+        !kept.metrics.iter().any(is_same)
+    };
+    let added = dropped
+        .metrics
+        .iter()
+        .filter(is_new)
+        .zip(kept.metrics.len()..);
+    let mut actions = Vec::from_iter(added.map(|(metric, index)| {
+        Action::AddMetric(
+            Metric {
+                index,
+                ..metric.clone()
+            }
+            .into(),
+        )
+    }));
+    if dropped.max_replicas > kept.max_replicas {
+        actions.push(Action::SetMaxReplicas(dropped.max_replicas));
+    }
+    if dropped.min_replicas > kept.min_replicas {
+        actions.push(Action::SetMinReplicas(dropped.min_replicas));
+    }
+    let edits = actions
+        .into_iter()
+        .map(|action| Edit::new(&kept.meta, action));
+    Some(
+        edits
+            .chain([Edit::new(&dropped.meta, Action::Delete)])
+            .collect(),
+    )
 }
 
 /// HPAs come before ScaledObjects, so with one of each the ScaledObject is `second`.
@@ -108,18 +166,26 @@ fn describe(hpa: &Hpa) -> String {
 }
 
 /// A conflict between two HPAs, which a declared handover softens.
-pub(super) fn conflict(first: &Hpa, second: &Hpa, problem: String, fix: &str) -> Fault {
-    let fault = |fix: &str| {
+pub(super) fn conflict(first: &Hpa, second: &Hpa, problem: String, fix: impl Into<Fix>) -> Fault {
+    let fault = |fix: Fix| {
         Fault::new(&first.meta, Field::TARGET, problem, fix).with(&second.meta, Field::TARGET)
     };
     if first.in_handover_with(second) {
-        let fault = fault("finish the handover by deleting the HPA that is no longer wanted");
+        let old = if first.replaces.contains(&second.meta.id.name) {
+            second
+        } else {
+            first
+        };
+        let fault = fault(Fix::new(
+            "finish the handover by deleting the HPA that is no longer wanted",
+            [Edit::new(&old.meta, Action::Delete)],
+        ));
         return Fault {
             certainty: Certainty::Announced,
             ..fault
         };
     }
-    let fault = fault(fix).or(format!(
+    let fault = fault(fix.into()).or(format!(
         "to replace one, annotate the new HPA {}: <old name>",
         keys::REPLACES
     ));

@@ -218,6 +218,13 @@ impl Fault {
         if is_uncertain { self.uncertain() } else { self }
     }
 
+    /// For fixes that cannot be tried.
+    pub fn drop_edits(&mut self) {
+        for fix in &mut self.fixes {
+            *fix = std::mem::take(&mut fix.text).into();
+        }
+    }
+
     pub fn is_certain(&self) -> bool {
         self.certainty == Certainty::Certain
     }

@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Level, Rule, Settings};
+use super::{Action, Basis, Edit, Fault, Field, Fix, Level, Rule, Settings};
 use crate::model::{Hpa, Keda, Kind};
 use crate::snapshot::Snapshot;
 
@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
         stand only at zero. At any other count the HPA restores `minReplicaCount`, and the two take
         turns for ever."},
     fix: indoc! {"
-    Set `idleReplicaCount` to 0, or remove it and lower `minReplicaCount`."},
+    Remove `idleReplicaCount`, so that `minReplicaCount` holds. Or set it to 0, to have no pods when idle."},
     broken: example!("idle-replicas/broken"),
     fixed: example!("idle-replicas/fixed"),
     check,
@@ -48,7 +48,14 @@ fn fault(hpa: &Hpa) -> Option<Fault> {
         &hpa.meta,
         Field::Path(&["spec", "idleReplicaCount"]),
         problem,
-        format!("remove it, and set minReplicaCount: {idle}"),
+        Fix::new(
+            "remove it",
+            [Edit::new(&hpa.meta, Action::RemoveIdleReplicas)],
+        ),
     );
-    Some(fault.or("set it to 0").based_on(Basis::OneObject))
+    Some(
+        fault
+            .or("set it to 0, to have no pods when idle")
+            .based_on(Basis::OneObject),
+    )
 }

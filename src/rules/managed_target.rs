@@ -1,8 +1,8 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{AUTOSCALED, Fault, Field, Level, Rule, Settings};
-use crate::model::{CustomKind, Kind, ObjectRef};
+use super::{AUTOSCALED, Action, Edit, Fault, Field, Fix, Level, Rule, Settings};
+use crate::model::{CustomKind, Hpa, Kind, ObjectRef};
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -43,7 +43,7 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
             &hpa.meta,
             Field::TARGET,
             problem,
-            target_the_owner(owner, kind),
+            target_the_owner(hpa, owner, kind),
         )
         .with(&workload.meta, Field::Name)
     });
@@ -57,9 +57,16 @@ pub(super) fn scalable_owner<'a>(
     Some((owner, snapshot.view.environment.scalable_kind(owner)?))
 }
 
-pub(super) fn target_the_owner(owner: &ObjectRef, kind: &CustomKind) -> String {
+pub(super) fn target_the_owner(hpa: &Hpa, owner: &ObjectRef, kind: &CustomKind) -> Fix {
     if kind.lacks_selector {
-        return format!("give its CRD a labelSelectorPath, and target {owner}");
+        return format!("give its CRD a labelSelectorPath, and target {owner}").into();
     }
-    format!("target {owner} in {}/{}", kind.served.group, kind.version)
+    let api_version = format!("{}/{}", kind.served.group, kind.version);
+    Fix::new(
+        format!("target {owner} in {api_version}"),
+        [Edit::new(
+            &hpa.meta,
+            Action::SetTarget(api_version, owner.clone()),
+        )],
+    )
 }

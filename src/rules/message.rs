@@ -22,18 +22,19 @@ impl Finding {
     pub fn message_within(&self, limit: usize) -> String {
         let room = limit.saturating_sub("[] . Fix: .".len() + self.rule.as_str().len());
         let problem = self.problem();
-        let fixes: Vec<String> = self
-            .fault
-            .fixes
-            .iter()
-            .map(|fix| printable(&fix.text))
-            .collect();
+        let fixes = self.fault.fixes.iter();
+        let texts = Vec::from_iter(fixes.clone().map(|fix| printable(&fix.text)));
+        let phrases = Vec::from_iter(fixes.map(|fix| printable(&fix.phrase())));
         let see_the_page = format!("see `hpa-guard rules {}`", self.rule);
 
-        let (problem, fix) = all_that_fit(&problem, &fixes, room)
+        // A fix whose command does not fit still comes before the next one.
+        let singly = phrases
+            .iter()
+            .zip(&texts)
+            .flat_map(|(phrase, text)| [phrase, text]);
+        let (problem, fix) = all_that_fit(&problem, &phrases, room)
             .or_else(|| {
-                fixes
-                    .iter()
+                singly
                     .chain([&see_the_page])
                     .find_map(|fix| with_short_names(&problem, fix, room))
             })

@@ -1,8 +1,8 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Level, Rule, Settings};
-use crate::model::{Hpa, Kind, Measure, Metric, Resource, Source, TargetType};
+use super::{Basis, Edit, Fault, Fix, Level, Rule, Settings};
+use crate::model::{Hpa, Kind, Measure, Metric, Quantity, Resource, Source, TargetType};
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -18,7 +18,8 @@ pub const RULE: Rule = Rule {
         For an Object metric a mismatch never works at all."},
     fix: indoc! {"
         Use `Utilization` with `averageUtilization`, `AverageValue` with `averageValue`, or `Value`
-        with `value`."},
+        with `value`. Do not change only the type of `averageValue: 70`: the target would still be 70
+        cores. `hpa-guard check --fix` makes it a percentage."},
     broken: example!("metric-target-mismatch/broken"),
     fixed: example!("metric-target-mismatch/fixed"),
     check,
@@ -59,17 +60,37 @@ fn fault(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
         "the {name} metric of {} has type: {declared} with {measure}, {effect}",
         hpa.meta.id
     );
-    let retype = format!("set type: {}", measure.target_type());
-    let fault = |fix: &str| Fault::in_metric(hpa, metric, problem, fix).based_on(Basis::OneObject);
-    Some(match (declared, metric.source) {
-        // A bare number beside Utilization was meant as a percentage far more often than as cores.
-        (TargetType::Utilization, Source::Resource | Source::ContainerResource) => {
-            fault("use averageUtilization for a percentage").or(retype)
+    let to = |text: String, target| Fix::new(text, [Edit::metric_target(hpa, metric, target)]);
+    // The controller goes by the field already, so this changes nothing that runs.
+    let retype = to(format!("set type: {}", measure.target_type()), measure);
+    let fault = |fix: Fix| Fault::in_metric(hpa, metric, problem, fix).based_on(Basis::OneObject);
+    Some(match (declared, measure) {
+        (TargetType::Utilization, Measure::AverageValue(amount)) if metric.resource().is_some() => {
+            match as_percentage(amount) {
+                Some(percent) => {
+                    let text = format!("use averageUtilization: {percent} for a percentage");
+                    fault(to(text, Measure::Utilization(percent)).safe())
+                }
+                None => fault(retype).or("use averageUtilization for a percentage"),
+            }
         }
-        (TargetType::Value, Source::Object | Source::External) => {
-            fault(&retype).or("keep the type and use value")
+        (TargetType::Value, Measure::AverageValue(amount)) if !metric.is_per_pod() => fault(retype)
+            .or(to(
+                "keep the type and use value".into(),
+                Measure::Value(amount),
+            )),
+        (TargetType::AverageValue, Measure::Value(amount)) => {
+            let text = "keep the type and use averageValue".into();
+            fault(retype).or(to(text, Measure::AverageValue(amount)))
         }
-        (TargetType::AverageValue, _) => fault(&retype).or("keep the type and use averageValue"),
-        _ => fault(&retype),
+        (TargetType::AverageValue, _) => fault(retype).or("keep the type and use averageValue"),
+        _ => fault(retype),
     })
+}
+
+/// A bare number like 70 beside Utilization was meant as a percentage, and not as cores or bytes.
+/// A small one could be cores.
+fn as_percentage(amount: Quantity) -> Option<i32> {
+    let whole = amount.holds(Quantity::ONE);
+    (Quantity::ONE.times(whole) == amount && (10..=1000).contains(&whole)).then_some(whole)
 }

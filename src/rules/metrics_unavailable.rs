@@ -53,8 +53,13 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
                     service.outage.as_deref()?
                 ),
                 format!(
-                    "run `kubectl describe apiservice {}` and repair what serves it",
-                    service.meta.id.name
+                    "run `{}` and repair what serves it",
+                    crate::text::shell_line([
+                        "kubectl",
+                        "describe",
+                        "apiservice",
+                        &service.meta.id.name
+                    ])
                 ),
             ),
             MetricsStatus::ScrapesNothing => (

@@ -1,7 +1,9 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Key, Level, MAY_BE_SUPPLIED, PODS, Rule, Settings};
+use super::{
+    Basis, Edit, Fault, Field, Fix, Key, Level, MAY_BE_SUPPLIED, PODS, Rule, Settings, measured,
+};
 use crate::model::{Container, Health, Hpa, Kind, Metric, PodSpec, Quantity, Resource, Vpa};
 use crate::scaling;
 use crate::snapshot::{Doubt, Sidecar, Snapshot};
@@ -48,7 +50,10 @@ pub const RULE: Rule = Rule {
         Set the request on the container, or on a sidecar through its injector's annotation, which
         the message names. To leave sidecars out of the average, use a `ContainerResource` metric
         for your own container. If the template is already right and only the running pods are old,
-        restart them."},
+        restart them.
+
+        Where the pods are measured, `audit` and `explain` give a request: the one that puts the
+        container's present use at the HPA's target."},
     broken: example!("missing-request/broken"),
     fixed: example!("missing-request/fixed"),
     check,
@@ -251,20 +256,21 @@ impl Utilization<'_, '_> {
             _ => sidecar.and_then(|sidecar| sidecar.doubt),
         };
 
-        let (what, mut fix) = match sidecar {
+        let (what, advice) = match sidecar {
             Some(sidecar) => (
                 self.describe_sidecar(sidecar, doubt),
                 sidecar.prediction.fix(resource),
             ),
             None => self.describe(gap, is_declared || template.is_none()),
         };
-        if basis == Basis::RunningPods && self.is_cured_in_new_pods(gap) {
-            let (target, namespace) = (snapshot.target.for_kubectl(), &hpa.meta.namespace);
-            fix = format!(
-                "new pods should have one, so run `kubectl rollout restart {target} -n \
-                 {namespace}`"
-            );
-        }
+        let fix = if basis == Basis::RunningPods && self.is_cured_in_new_pods(gap) {
+            let text = "new pods should have one, so restart them";
+            Fix::new(text, Edit::restart(&workload.meta)).quoting_command()
+        } else {
+            let measured =
+                container.and_then(|name| measured::requests(snapshot, name, &[resource]));
+            measured.unwrap_or(advice.into())
+        };
         let is_injected = container.is_some() && (sidecar.is_some() || !is_declared);
         let other_way = if is_injected && metric.container.is_none() {
             hpa.terms().count_one_container

@@ -1,6 +1,6 @@
 use indoc::indoc;
 
-use super::{AUTOSCALED, Fault, Field, Level, Rule, Settings};
+use super::{AUTOSCALED, Action, Edit, Fault, Field, Fix, Level, Rule, Settings};
 use crate::model::{Hpa, Kind, ObjectRef, Workload};
 use crate::snapshot::{Presence, Snapshot};
 use crate::text::likeness;
@@ -35,24 +35,30 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         return Vec::new();
     }
     let faults = snapshot.hpas.iter().map(|hpa| {
-        let (evidence, fix) = explain(snapshot, hpa);
+        let (evidence, fixes) = explain(snapshot, hpa);
         let problem = format!(
             "{} targets {target}, which {}{evidence}",
             hpa.meta.id, view.absence
         );
-        Fault::new(&hpa.meta, Field::TARGET, problem, fix).uncertain()
+        Fault {
+            fixes,
+            ..Fault::new(&hpa.meta, Field::TARGET, problem, "").uncertain()
+        }
     });
     faults.collect()
 }
 
-/// What else is known of the name, and the fix.
-fn explain(snapshot: &Snapshot, hpa: &Hpa) -> (String, String) {
+/// What else is known of the name, and the fixes.
+fn explain(snapshot: &Snapshot, hpa: &Hpa) -> (String, Vec<Fix>) {
     let Snapshot { target, view, .. } = snapshot;
     let daemon_set = ObjectRef::new(Kind::DaemonSet, target.name.clone());
     if view.get::<Workload>(&daemon_set).found().is_some() {
         return (
             format!(", and {daemon_set} cannot be autoscaled"),
-            format!("delete {}", hpa.meta.id),
+            vec![Fix::new(
+                format!("delete {}", hpa.meta.id),
+                [Edit::new(&hpa.meta, Action::Delete)],
+            )],
         );
     }
     if let Some(home) = view.environment.homes.get(target)
@@ -62,21 +68,28 @@ fn explain(snapshot: &Snapshot, hpa: &Hpa) -> (String, String) {
             " for namespace {}, only for namespace {home}",
             view.namespace.name()
         );
-        return (evidence, format!("put {} in namespace {home}", hpa.meta.id));
+        return (
+            evidence,
+            vec![format!("put {} in namespace {home}", hpa.meta.id).into()],
+        );
     }
-    let fix = match likeliest(snapshot) {
-        Some(other)
-            if other.kind_name() == target.kind_name() && other.group() != target.group() =>
-        {
-            format!(
-                "create it, or point scaleTargetRef at {other} in the group {}",
-                other.group()
-            )
-        }
-        Some(other) => format!("create it, or point scaleTargetRef at {other}"),
-        None => "create it, or correct scaleTargetRef".to_owned(),
+    let Some(other) = likeliest(snapshot) else {
+        return (
+            String::new(),
+            vec!["create it, or correct scaleTargetRef".into()],
+        );
     };
-    (String::new(), fix)
+    let mut text = format!("point scaleTargetRef at {other}");
+    if other.kind_name() == target.kind_name() && other.group() != target.group() {
+        text += &format!(" in the group {}", other.group());
+    }
+    (
+        String::new(),
+        vec![
+            "create it".into(),
+            Fix::new(text, Edit::retarget(hpa, other)),
+        ],
+    )
 }
 
 /// Of the workloads that have no HPA, the one with the nearest name, or else the only one.

@@ -6,10 +6,12 @@
 //!
 //! A rule is a pure function. All that other code needs to know of it is on its [`Rule`].
 
+mod declared_count;
 pub mod diagnoses;
 mod fault;
 mod finding;
 mod fix;
+mod measured;
 mod message;
 mod pages;
 #[cfg(test)]
@@ -21,7 +23,7 @@ use std::str::FromStr;
 use enumset::enum_set;
 pub use fault::{Basis, Bound, Certainty, Fault, Field, Key, Site};
 pub use finding::{Finding, Identity};
-pub use fix::{Action, Edit, Fix, any_of};
+pub use fix::{Action, Edit, Fix, Trial, any_of, kubectl};
 
 use crate::model::{Kind, Kinds};
 use crate::snapshot::Snapshot;
@@ -266,7 +268,6 @@ pub struct Settings {
     pub lowest_min_replicas: Option<i32>,
     pub highest_max_replicas: Option<i32>,
     pub least_replica_spread: Option<i32>,
-    /// With exemptions forbidden, no fix may offer one.
     pub exemptions_forbidden: bool,
     pub reason_required: bool,
     /// A release may not lower the count either.

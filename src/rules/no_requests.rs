@@ -1,6 +1,8 @@
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Level, MAY_BE_SUPPLIED, PODS, Rule, Settings};
+use super::{
+    Basis, Edit, Fault, Field, Fix, Level, MAY_BE_SUPPLIED, PODS, Rule, Settings, measured,
+};
 use crate::model::{Kind, Meta, PodSpec, PodTemplate, Resource};
 use crate::snapshot::Snapshot;
 
@@ -20,7 +22,10 @@ pub const RULE: Rule = Rule {
         running pods. Injected sidecars and an `istio-proxy` stub are not the workload's own."},
     fix: indoc! {"
         Set `resources.requests` on the main container, or give the namespace a LimitRange with a
-        `defaultRequest`. If a mutating webhook adds requests to all your pods, it cannot be seen on
+        `defaultRequest`. That changes only new pods, so the rule warns until the old ones are
+        restarted. Where the pods are measured, `audit` gives requests from their use.
+
+        If a mutating webhook adds requests to all your pods, it cannot be seen on
         a first install: set this rule to `warn`."},
     broken: example!("no-requests/broken"),
     fixed: example!("no-requests/fixed"),
@@ -41,22 +46,46 @@ pub(super) fn of_template(snapshot: &Snapshot) -> Option<Fault> {
     if supplies(&template.spec, template) {
         return None;
     }
-    // Either will do: a LimitRange that came after the pods has already put this right.
-    let pods = snapshot.pods();
-    let mut later = pods
-        .forecast()
-        .map(|forecast| &forecast.spec)
-        .into_iter()
-        .chain(pods.spec());
     let is_resized = |container| {
         Resource::BOTH
             .into_iter()
             .any(|resource| snapshot.vpa_for(container, resource).is_some())
     };
-    if later.any(|spec| supplies(spec, template)) || template.own_containers().any(is_resized) {
+    if template.own_containers().any(is_resized) {
         return None;
     }
-    fault(workload, template)
+    let pods = snapshot.pods();
+    if supplies(&pods.forecast()?.spec, template) {
+        let mut running = pods.current.iter().filter(|pod| !pod.is_finished());
+        return running
+            .any(|pod| !supplies(&pod.spec, template))
+            .then(|| of_old_pods(workload));
+    }
+    // A mutating webhook has given the running pods theirs.
+    if supplies(pods.spec()?, template) {
+        return None;
+    }
+    let mut fault = fault(workload, template)?;
+    // The other kinds' templates cannot be changed, or not for the pods that run.
+    if Edit::restart(workload).is_some() || workload.id.kind == Kind::Rollout {
+        let first = &template.own_containers().next()?.name;
+        if let Some(fix) = measured::requests(snapshot, first, &Resource::BOTH) {
+            fault.fixes[0] = fix;
+        }
+    }
+    Some(fault)
+}
+
+/// A LimitRange gives nothing to the pods that came before it.
+fn of_old_pods(workload: &Meta) -> Fault {
+    let problem = format!(
+        "pods of {} run with no cpu or memory request, though new ones will have one",
+        workload.id
+    );
+    let fix = Fix::new("restart them", Edit::restart(workload)).quoting_command();
+    Fault::new(workload, Field::Template, problem, fix)
+        .based_on(Basis::RunningPods)
+        .uncertain()
 }
 
 /// Whether `spec` has a request for the pod, or for one of the template's own containers.
@@ -77,7 +106,7 @@ pub(super) fn fault(holder: &Meta, template: &PodTemplate) -> Option<Fault> {
     let fault = Fault::new(holder, Field::Container(first.name.clone()), problem, fix);
     Some(
         fault
-            .or("give the namespace a LimitRange with defaultRequest")
+            .or("give the namespace a LimitRange with defaultRequest, then restart any pods")
             .based_on(Basis::Forecast),
     )
 }

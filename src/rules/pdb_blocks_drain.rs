@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{AUTOSCALED, Fault, Field, Level, Rule, Settings};
+use super::{AUTOSCALED, Action, Edit, Fault, Field, Fix, Level, Rule, Settings};
 use crate::model::{Disruption, Kind, Pdb};
 use crate::snapshot::Snapshot;
 
@@ -55,15 +55,17 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
                 hpa.terms().min,
                 hpa.min_replicas
             );
+            let has_min_available = matches!(disruption, Disruption::MinAvailable(_));
+            let edit = Edit::new(&pdb.meta, Action::AllowOneEviction { has_min_available });
             let mut fault = Fault::new(
                 &hpa.meta,
                 Field::MIN_REPLICAS,
                 problem,
-                "use maxUnavailable: 1 in the budget",
+                Fix::new("use maxUnavailable: 1 in the budget", [edit]),
             )
             .with(&pdb.meta, Field::Path(&["spec"]))
             .with(&workload.meta, Field::Name);
-            if matches!(disruption, Disruption::MinAvailable(_)) {
+            if has_min_available {
                 fault = fault.or(format!("raise {}", hpa.terms().min));
             }
             faults.push(fault);

@@ -1,8 +1,8 @@
 use indoc::indoc;
 
-use super::replicas_overwrite::{ARGO_CD, CLIENT_SIDE};
+use super::declared_count::stop_declaring;
 use super::{AUTOSCALED, Fault, Field, Level, Rule, Settings};
-use crate::model::{Declared, keys};
+use crate::model::Declared;
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -19,7 +19,8 @@ pub const RULE: Rule = Rule {
     fix: indoc! {"
         Remove `spec.replicas` from the manifest by the route that
         [replicas-overwrite](replicas-overwrite.md) gives for your tool, and set the floor with the
-        HPA's `minReplicas`."},
+        HPA's `minReplicas`. Removing the field alone takes a running workload to 1, which is why
+        `hpa-guard check --fix` leaves it."},
     broken: example!("pinned-replicas/broken"),
     fixed: example!("pinned-replicas/fixed"),
     check,
@@ -57,35 +58,18 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         .hpas
         .iter()
         .filter(|hpa| hpa.min_replicas != hpa.max_replicas || pinned != Some(hpa.min_replicas));
+    let by = match declared {
+        _ if workload.meta.is_by_argo_cd() => " (Argo CD)".to_owned(),
+        Declared::Applied(manager) => format!(" ({manager})"),
+        Declared::InRelease { .. } => {
+            let release = workload.meta.release().map_or("", |release| &release.name);
+            format!(" (Helm release {release})")
+        }
+        Declared::LastApplied | Declared::InFile => String::new(),
+    };
+    let live = workload.replicas.unwrap_or(1);
     let faults = fights.map(|hpa| {
-        let (by, fix) = match declared {
-            _ if workload.by_argo_cd => (" (Argo CD)".to_owned(), ARGO_CD.to_owned()),
-            Declared::LastApplied => (String::new(), CLIENT_SIDE.to_owned()),
-            Declared::Applied(manager) => (
-                format!(" ({manager})"),
-                "remove spec.replicas from the manifest".to_owned(),
-            ),
-            Declared::InRelease { is_server_side, .. } => {
-                let release = workload.meta.release().map_or("", |release| &release.name);
-                let fix = if *is_server_side {
-                    "remove spec.replicas from the chart".to_owned()
-                } else {
-                    format!(
-                        "label the namespace {}=preserve (with the chart value \
-                         preserveReplicas.enabled), then remove spec.replicas from the chart",
-                        keys::REPLICAS
-                    )
-                };
-                (format!(" (Helm release {release})"), fix)
-            }
-            Declared::InFile => (
-                String::new(),
-                format!(
-                    "remove spec.replicas, and set the floor with {}",
-                    hpa.terms().min
-                ),
-            ),
-        };
+        let fix = stop_declaring(snapshot.view, &workload.meta, declared, live);
         let problem = format!(
             "the manifest of {}{by} sets spec.replicas, so the next apply will fight {}",
             workload.meta.id, hpa.meta.id

@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Bound, Fault, Field, Key, Level, Rule, Settings};
+use super::{Action, Basis, Bound, Edit, Fault, Field, Fix, Key, Level, Rule, Settings};
 use crate::model::Kind;
 use crate::snapshot::Snapshot;
 
@@ -32,12 +32,13 @@ fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
     for hpa in &snapshot.all_hpas {
         let (min, max) = (hpa.min_replicas, hpa.max_replicas);
         let (min_field, max_field) = (hpa.terms().min, hpa.terms().max);
-        let mut report = |bound: Bound, field, problem: String, fix: String| {
+        let set_max = |max| vec![Edit::new(&hpa.meta, Action::SetMaxReplicas(max))];
+        let mut report = |bound: Bound, field, problem: String, text: String, edits: Vec<Edit>| {
             let fault = Fault::new(
                 &hpa.meta,
                 field,
                 format!("{} has {problem}", hpa.meta.id),
-                fix,
+                Fix::new(text, edits),
             );
             faults.push(fault.keyed(Key::Bound(bound)).based_on(Basis::OneObject));
         };
@@ -48,6 +49,7 @@ fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
                 Field::MIN_REPLICAS,
                 problem,
                 format!("raise {min_field} to {lowest}"),
+                Edit::hold(hpa, lowest),
             );
         }
         if let Some(highest) = settings
@@ -60,6 +62,12 @@ fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
                 Field::MAX_REPLICAS,
                 problem,
                 format!("lower {max_field} to {highest}"),
+                // Bounds that cross would be refused.
+                if highest >= min {
+                    set_max(highest)
+                } else {
+                    Vec::new()
+                },
             );
         }
         if let Some(least) = settings
@@ -75,6 +83,7 @@ fn check(snapshot: &Snapshot, settings: &Settings) -> Vec<Fault> {
                 Field::MAX_REPLICAS,
                 problem,
                 format!("raise {max_field} to {}", min.saturating_add(least)),
+                set_max(min.saturating_add(least)),
             );
         }
     }

@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Level, Rule, Settings};
+use super::{Action, Basis, Edit, Fault, Field, Fix, Level, Rule, Settings};
 use crate::model::{Direction, Kind};
 use crate::snapshot::Snapshot;
 
@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
         whatever `maxReplicas` says. It is often left over from an incident, or was meant for
         `scaleDown`. A pause through KEDA's `paused-scale-out` annotation is not reported."},
     fix: indoc! {"
-    Remove `selectPolicy` from `scaleUp`. To slow scale-ups, use `policies`."},
+    Set `selectPolicy` of `scaleUp` to `Max`, or remove it. To slow scale-ups, use `policies`."},
     broken: example!("scale-up-disabled/broken"),
     fixed: example!("scale-up-disabled/fixed"),
     check,
@@ -45,7 +45,13 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
             &hpa.meta,
             field,
             problem,
-            "remove behavior.scaleUp.selectPolicy",
+            Fix::new(
+                "set behavior.scaleUp.selectPolicy to Max",
+                [Edit::new(
+                    &hpa.meta,
+                    Action::SetPolicies(Direction::Up, Vec::new()),
+                )],
+            ),
         )
         .based_on(Basis::OneObject)
     });

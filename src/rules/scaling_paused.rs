@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{AUTOSCALED, Fault, Field, Level, Rule, Settings};
+use super::{AUTOSCALED, Action, Edit, Fault, Field, Fix, Level, Rule, Settings};
 use crate::model::{Canary, Hpa, Kind, ObjectRef, Workload};
 use crate::snapshot::Snapshot;
 
@@ -40,13 +40,10 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         .iter()
         .filter(|hpa| !wakes_it(snapshot, hpa))
         .map(|hpa| {
-            let (id, namespace) = (&workload.meta.id, &hpa.meta.namespace);
+            let (id, count) = (&workload.meta.id, hpa.min_replicas.max(1));
             let problem = format!("{id} is at zero replicas, so {} is off", hpa.meta.id);
-            let fix = format!(
-                "to resume, run `kubectl scale {} --replicas={} -n {namespace}`",
-                id.for_kubectl(),
-                hpa.min_replicas.max(1)
-            );
+            let edit = Edit::new(&workload.meta, Action::Scale(count));
+            let fix = Fix::new(format!("to resume, scale it to {count}"), [edit]).quoting_command();
             Fault::new(&hpa.meta, Field::TARGET, problem, fix).with(&workload.meta, Field::REPLICAS)
         });
     faults.collect()

@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Fault, Level, Rule, Settings};
+use super::{Action, Edit, Fault, Fix, Level, Rule, Settings};
 use crate::model::{Hpa, Kind, Metric, MetricsApi};
 use crate::snapshot::{Environment, MetricsStatus, Snapshot};
 use crate::text::nearest;
@@ -67,11 +67,15 @@ fn unlisted(environment: &Environment, hpa: &Hpa, metric: &Metric) -> Option<Fau
     );
     let mut listed = environment.listed_custom_metrics();
     let fix = if let Some((resource, _)) = listed.find(|(_, listed)| *listed == name) {
-        format!("it is listed for {resource}: use a metric that describes one of those")
+        format!("it is listed for {resource}: use a metric that describes one of those").into()
     } else if let Some(meant) = nearest(name, environment.custom_metrics_of(kind)) {
-        format!("use metric {meant}")
+        let rename = Action::RenameMetric(metric.clone().into(), meant.into());
+        Fix::new(
+            format!("use metric {meant}"),
+            [Edit::new(&hpa.meta, rename)],
+        )
     } else {
-        "add a rule for it to the adapter".to_owned()
+        "add a rule for it to the adapter".into()
     };
     Some(Fault::in_metric(hpa, metric, problem, fix).uncertain())
 }

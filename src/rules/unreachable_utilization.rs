@@ -59,7 +59,7 @@ fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
     };
     let (id, target, terms) = (&hpa.meta.id, snapshot.target, hpa.terms());
     let with_tolerance = |aim: i128| aim * (1000 + i128::from(hpa.tolerance(Direction::Up)));
-    let (problem, fix) = match metric.measure? {
+    let (problem, text, lower) = match metric.measure? {
         Measure::Utilization(percent) => {
             let request = snapshot.request_for(metric)?;
             let ceiling =
@@ -68,17 +68,15 @@ fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
             if ceiling * 1000 > threshold {
                 return None;
             }
+            let lower = i32::try_from(ceiling * 4 / 5).ok()?.max(1);
             (
                 format!(
                     "{id} scales up above {}% {resource} utilization, but the limits of {target} \
                      cap it at {ceiling}%",
                     threshold / 1000
                 ),
-                format!(
-                    "lower {} to {} or less",
-                    terms.percentage,
-                    (ceiling * 4 / 5).max(1)
-                ),
+                format!("lower {} to {lower}", terms.percentage),
+                Measure::Utilization(lower),
             )
         }
         // Beside another type, it is metric-target-mismatch's finding.
@@ -96,11 +94,13 @@ fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
                     "{id} aims at {amount}{unit} of {resource} a pod, but the limits of {target} \
                      allow only {limit}"
                 ),
-                format!("lower it to {} or less", well_below(limit, resource)),
+                format!("lower it to {}", well_below(limit, resource)),
+                Measure::AverageValue(well_below(limit, resource)),
             )
         }
         Measure::AverageValue(_) | Measure::Value(_) => return None,
     };
+    let fix = Fix::new(text, [Edit::metric_target(hpa, metric, lower)]);
     Some(Fault::in_metric(hpa, metric, problem, fix).or(format!("raise the {resource} limits")))
 }
 

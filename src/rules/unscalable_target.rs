@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Key, Level, Rule, Settings};
+use super::{Basis, Edit, Fault, Field, Fix, Key, Level, Rule, Settings};
 use crate::model::{CustomKind, GroupKind, Hpa, Kind, ObjectRef};
 use crate::snapshot::{KindStatus, Snapshot};
 
@@ -79,7 +79,10 @@ fn of_known_kind(snapshot: &Snapshot, hpa: &Hpa) -> Option<Fault> {
     Some(because(
         hpa,
         &format!("whose count {owner} writes back"),
-        &format!("target {owner} instead"),
+        Fix::new(
+            format!("target {owner} instead"),
+            Edit::retarget(hpa, owner),
+        ),
     ))
 }
 
@@ -89,7 +92,7 @@ fn of_custom_kind(snapshot: &Snapshot, hpa: &Hpa, custom: &CustomKind) -> Option
         return Some(because(
             hpa,
             "a spelling that the controller cannot resolve",
-            &fix,
+            fix,
         ));
     }
     if !custom.scalable {
@@ -107,12 +110,13 @@ fn of_custom_kind(snapshot: &Snapshot, hpa: &Hpa, custom: &CustomKind) -> Option
 fn of_wrong_group(snapshot: &Snapshot, hpa: &Hpa, kind: &GroupKind) -> Option<Fault> {
     let environment = snapshot.view.environment;
     let why = format!("which the API group {:?} does not serve", kind.group);
-    let fault = |api_version: String, name: &str| {
-        because(
-            hpa,
-            &why,
-            &format!("set apiVersion: {api_version} and kind: {name}"),
-        )
+    let respell = |api_version: String, name: &str, edit: Option<Edit>| {
+        let text = format!("set apiVersion: {api_version} and kind: {name}");
+        because(hpa, &why, Fix::new(text, edit))
+    };
+    let as_built_in = |kind: Kind| {
+        let edit = Edit::retarget(hpa, &ObjectRef::new(kind, hpa.target.name.clone()));
+        respell(kind.api_version(), kind.info().name, edit)
     };
     let built_in = meant(&hpa.target);
     let mut namesakes = environment.all::<CustomKind>(Kind::Crd);
@@ -120,7 +124,7 @@ fn of_wrong_group(snapshot: &Snapshot, hpa: &Hpa, kind: &GroupKind) -> Option<Fa
         .find(|custom| custom.scalable && custom.served.kind.eq_ignore_ascii_case(&kind.kind));
     let fault = match (built_in, custom) {
         (Some(meant), _) if kind.is_beyond_crds() || kind.group == meant.info().group => {
-            fault(meant.api_version(), meant.info().name)
+            as_built_in(meant)
         }
         // Where a CRD may yet add it, it is only a guess that the namesake was meant.
         (
@@ -128,12 +132,12 @@ fn of_wrong_group(snapshot: &Snapshot, hpa: &Hpa, kind: &GroupKind) -> Option<Fa
             Some(CustomKind {
                 served, version, ..
             }),
-        ) => fault(format!("{}/{version}", served.group), &served.kind)
+        ) => respell(format!("{}/{version}", served.group), &served.kind, None)
             .uncertain_if(!kind.is_beyond_crds()),
         (Some(meant), None)
             if environment.not_served.contains(kind) && hpa.target.spells(meant.info().name) =>
         {
-            fault(meant.api_version(), meant.info().name).uncertain()
+            as_built_in(meant).uncertain()
         }
         _ if kind.is_beyond_crds() => because(hpa, &why, SCALABLE),
         _ => return None,
@@ -154,7 +158,7 @@ fn not_installed(hpa: &Hpa) -> Fault {
     .uncertain()
 }
 
-fn because(hpa: &Hpa, why: &str, fix: &str) -> Fault {
+fn because(hpa: &Hpa, why: &str, fix: impl Into<Fix>) -> Fault {
     let Hpa { meta, target, .. } = hpa;
     // Moving from one dead target to another is a new fault.
     let key = Key::Target {

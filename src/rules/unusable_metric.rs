@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Edit, Fault, Field, Fix, Level, PODS, Rule, Settings};
+use super::{Action, Basis, Edit, Fault, Field, Fix, Level, PODS, Rule, Settings};
 use crate::model::{Health, Hpa, Kind, Measure, Metric, MetricsApi, PodSpec, Quantity, Resource};
 use crate::snapshot::Snapshot;
 
@@ -47,7 +47,15 @@ fn malformed(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
         (None, _) if metric.source.api() == MetricsApi::Resource => (
             format!("{id} follows the resource {name:?}, but only cpu and memory are reported"),
             match Resource::named(&name.to_lowercase()) {
-                Some(resource) => format!("set name: {resource}").into(),
+                Some(resource) => {
+                    let rename =
+                        Action::RenameMetric(metric.clone().into(), resource.as_str().into());
+                    Fix::new(
+                        format!("set name: {resource}"),
+                        [Edit::new(&hpa.meta, rename)],
+                    )
+                    .safe()
+                }
                 None => "use cpu or memory, or a Pods or External metric".into(),
             },
         ),
@@ -113,14 +121,19 @@ fn absent_container<'a>(snapshot: &Snapshot<'a>, hpa: &'a Hpa, metric: &Metric) 
         "{} follows container {wanted}, which the pods of {} {lack}",
         hpa.meta.id, snapshot.target
     );
-    let fault = Fault::in_metric(
-        hpa,
-        metric,
-        problem,
-        format!("name one of: {}", names.join(", ")),
-    )
-    .with(&workload.meta, Field::Template)
-    .based_on(Basis::of(pods));
+    let fix = match names[..] {
+        [only] => {
+            let action = Action::SetMetricContainer(metric.clone().into(), only.into());
+            Fix::new(
+                format!("name container {only}"),
+                [Edit::new(&hpa.meta, action)],
+            )
+        }
+        _ => format!("name one of: {}", names.join(", ")).into(),
+    };
+    let fault = Fault::in_metric(hpa, metric, problem, fix)
+        .with(&workload.meta, Field::Template)
+        .based_on(Basis::of(pods));
     // From Kubernetes 1.33 the controller makes do with any selected pod that has the container.
     Some(fault.uncertain_if(!observed || snapshot.counts_foreign_pod(has)))
 }

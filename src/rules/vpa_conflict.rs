@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Fault, Field, Level, PODS, Rule, Settings};
+use super::{Action, Edit, Fault, Field, Fix, Level, PODS, Rule, Settings};
 use crate::model::{Kind, Vpa};
 use crate::snapshot::Snapshot;
 
@@ -49,7 +49,10 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         );
         let fix = format!("leave {resource} out of the VPA's controlledResources");
         let mut fault = Fault::in_metric(hpa, metric, problem, fix)
-            .or("set its updateMode to \"Off\"")
+            .or(Fix::new(
+                "set its updateMode to \"Off\"",
+                [Edit::new(&vpa.meta, Action::TurnVpaOff)],
+            ))
             .with(&vpa.meta, Field::Path(&["spec", "targetRef"]));
         if let Some(workload) = snapshot.workload.found() {
             fault = fault.with(&workload.meta, Field::Name);

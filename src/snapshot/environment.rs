@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::model::{
-    ApiService, CustomKind, Facts, GroupKind, Kind, Kinds, Metric, MetricsApi, Name, Object,
-    ObjectRef,
+    ApiService, CustomKind, Facts, GroupKind, Kind, Kinds, Metric, MetricsApi, MutatingWebhook,
+    MutatingWebhooks, Name, Object, ObjectRef,
 };
 use crate::scaling::Controller;
 
@@ -57,6 +57,13 @@ impl Environment {
             istio_namespace,
             objects: BTreeMap::new(),
         }
+    }
+
+    /// Whether the guard's mutating webhook is installed. Where that could not be read, it may be.
+    pub fn may_preserve_replicas(&self) -> bool {
+        let configurations = self.all::<MutatingWebhooks>(Kind::MutatingWebhooks);
+        let mut webhooks = configurations.flat_map(|it| &it.webhooks);
+        webhooks.any(MutatingWebhook::is_ours) || !self.covers.contains(Kind::MutatingWebhooks)
     }
 
     pub fn insert(&mut self, object: Object) {

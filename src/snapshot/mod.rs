@@ -22,6 +22,8 @@ mod write;
 
 use std::cell::OnceCell;
 
+use jiff::Timestamp;
+
 pub use affinity::{Affinities, Affinity, AffinityIndex, Standing, through as affinities_through};
 pub use environment::{Environment, KindStatus, MetricsStatus};
 pub use injectors::{ConfigSource, Doubt, INJECTORS, Injector, Sidecar};
@@ -35,7 +37,7 @@ use crate::model::{
     Container, Health, Hpa, Kind, Labels, Meta, Metric, ObjectRef, PodSpec, PodTemplate, Quantity,
     Resource, Role, Vpa, Workload,
 };
-use crate::scaling;
+use crate::scaling::{self, History, State};
 
 /// Findings pair each HPA with each container, route or neighbour. With more HPAs than this, their
 /// number is the fault.
@@ -49,10 +51,10 @@ pub struct Snapshot<'a> {
     pub all_hpas: Vec<&'a Hpa>,
     /// The first few of them that the controller can resolve.
     pub hpas: Vec<&'a Hpa>,
-    /// The update under review, when it is of this workload.
+    /// The write under review, when it is of this workload.
+    pub write: Option<&'a Write<'a>>,
+    /// The same, if it is an update.
     pub update: Option<&'a Update<'a>>,
-    /// The write under review creates this workload.
-    pub is_created: bool,
     pods: OnceCell<Pods<'a>>,
     captured: OnceCell<Vec<&'a Workload>>,
     affinities: OnceCell<Affinities<'a>>,
@@ -72,11 +74,30 @@ impl<'a> Snapshot<'a> {
             } else {
                 None
             },
-            is_created: matches!(write, Some(Write::Create(_))),
+            write,
             pods: OnceCell::new(),
             captured: OnceCell::new(),
             affinities: OnceCell::new(),
         }
+    }
+
+    pub fn is_created(&self) -> bool {
+        matches!(self.write, Some(Write::Create(_)))
+    }
+
+    /// The workload's count after the controller's next sync, if the load stays as it is.
+    pub fn next_count(&self) -> Option<i32> {
+        let current = self.workload.found()?.replicas?;
+        let next = self.hpas.iter().map(|hpa| {
+            let state = State {
+                controller: self.view.environment.controller(),
+                hpa,
+                current,
+                asked: Some(current),
+            };
+            scaling::step(&state, &mut History::default(), Timestamp::default()).replicas
+        });
+        Some(next.min().unwrap_or(current))
     }
 
     /// The workload, when there is one and an HPA scales it.

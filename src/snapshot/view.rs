@@ -111,6 +111,24 @@ impl<'a> View<'a> {
             .any(|layer| layer.is_written && layer.inventory.get(id).is_some())
     }
 
+    /// Those of [`View::selecting`] that are under review.
+    pub fn written_selecting<T: Facts>(&self, labels: &Labels) -> Vec<&'a T> {
+        let written = self.layers.iter().copied().filter(|layer| layer.is_written);
+        let only_written = View {
+            layers: written.collect(),
+            ..*self
+        };
+        only_written.selecting(labels)
+    }
+
+    /// The stored selector of a Service, if the write under review gives it another.
+    pub fn replaced_selector(&self, service: &Service) -> Option<&'a Selector> {
+        let mut stored = self.layers.iter().filter(|layer| !layer.is_written);
+        let stored = stored.find_map(|layer| layer.inventory.get(&service.meta.id))?;
+        let selector = stored.get::<Service>()?.selector.as_ref();
+        selector.filter(|old| Some(*old) != service.selector.as_ref())
+    }
+
     /// This view, with another layer on top.
     pub fn with_layer(&self, top: Layer<'a>) -> View<'a> {
         View {
@@ -253,10 +271,14 @@ impl<'a> View<'a> {
         others.retain(|other| other.meta.id != *object.id());
         others.sort_unstable_by_key(|other| &other.meta.id);
         others.dedup_by_key(|other| &other.meta.id);
+        // A Service that moves can lose pods with no HPA in play.
+        let moves = matches!(written, Written::Service(it) if self.replaced_selector(it).is_some());
         let autoscaled = others
             .into_iter()
-            .map(|other| &other.meta.id)
-            .filter(|id| self.is_autoscaled(id));
+            .filter(|other| {
+                (moves && other.meta.controller.is_none()) || self.is_autoscaled(&other.meta.id)
+            })
+            .map(|other| &other.meta.id);
         let mut targets: Vec<ObjectRef> = autoscaled.take(MAX_NEIGHBOURS).cloned().collect();
         if matches!(written, Written::Workload(_) | Written::Pod(_)) {
             targets.push(object.id().clone());

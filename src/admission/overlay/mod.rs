@@ -15,9 +15,7 @@ use super::preserve::is_preserved;
 use super::rollback::detect_rollbacks;
 use crate::cluster::Reader;
 use crate::manifests::{Item, Manifests};
-use crate::model::{
-    Hpa, Kind, Kinds, Labels, Meta, MutatingWebhook, MutatingWebhooks, Namespace, Object, ObjectRef,
-};
+use crate::model::{Hpa, Kind, Kinds, Labels, Meta, Namespace, Object, ObjectRef};
 use crate::policy::{Change, Changes, Policy, Softened, Verdict};
 use crate::rules::{Field, Finding, Site};
 use crate::snapshot::{CountPurpose, View};
@@ -39,7 +37,7 @@ pub struct EndState {
     pub writes: Vec<Change>,
     pub deleted: BTreeSet<ObjectRef>,
     /// The workloads whose live count replica preservation will put back.
-    pub kept_counts: Vec<ObjectRef>,
+    pub kept_counts: BTreeSet<ObjectRef>,
     is_by_helm: bool,
 }
 
@@ -212,17 +210,21 @@ impl<'a> Overlay<'a> {
                 .map(|write| write.change.clone())
                 .collect(),
             deleted: self.dropped(before),
-            kept_counts: Vec::new(),
+            kept_counts: BTreeSet::new(),
             is_by_helm: self.apply.is_by_helm(self.policy),
         };
-        let can_preserve = is_preservation_installed(before);
+        let can_preserve = before.environment.may_preserve_replicas();
         let outlooks: Vec<(bool, bool)> = end.changes().after(before, |after| {
             let outlook = |change: &Change| {
                 let meta = change.object.meta();
                 let turns_on = after.is_autoscaled(&meta.id) && !before.is_autoscaled(&meta.id);
+                // Only a Helm release tells the webhook of an HPA that is yet to be written.
+                let is_hpa_late =
+                    turns_on && !end.is_by_helm && self.precedes_its_hpas(meta, after);
+                let at_its_write = if is_hpa_late { before } else { after };
                 (
                     turns_on,
-                    can_preserve && is_preserved(self.policy, meta, after),
+                    can_preserve && is_preserved(self.policy, change, at_its_write),
                 )
             };
             end.writes.iter().map(outlook).collect()
@@ -240,10 +242,18 @@ impl<'a> Overlay<'a> {
             }
             if is_preserved && super::preserve::changed_count(change).is_some() {
                 change.keep_count();
-                end.kept_counts.push(change.object.id().clone());
+                end.kept_counts.insert(change.object.id().clone());
             }
         }
         end
+    }
+
+    /// In the manifests, which kubectl applies in their order.
+    fn precedes_its_hpas(&self, workload: &Meta, view: &View) -> bool {
+        let position = |id| self.writes.get(id).map(|it| it.item.position());
+        let hpas = view.autoscalers(&workload.id);
+        hpas.iter()
+            .all(|hpa| position(&workload.id) <= position(&hpa.meta.id))
     }
 
     /// The stored objects that Helm deletes: those of the previous revision that this one lacks.
@@ -281,17 +291,6 @@ impl<'a> Overlay<'a> {
         dropped.extend(hpas);
         dropped
     }
-}
-
-/// Where the mutating webhooks could not be read, it is taken to be.
-fn is_preservation_installed(view: &View) -> bool {
-    let configurations = view
-        .environment
-        .all::<MutatingWebhooks>(Kind::MutatingWebhooks);
-    configurations
-        .flat_map(|it| &it.webhooks)
-        .any(MutatingWebhook::is_ours)
-        || !view.environment.covers.contains(Kind::MutatingWebhooks)
 }
 
 /// An apply leaves the labels and annotations that were set by hand.

@@ -140,6 +140,7 @@ impl Apply<'_> {
         meta.controller = meta.controller.take().or_else(|| live.controller.clone());
         meta.owner = meta.owner.take().or_else(|| live.owner.clone());
         meta.release = live.release.clone();
+        meta.gitops = live.gitops.clone();
         match (&mut object, &stored, &item.object) {
             (Object::Hpa(hpa), Object::Hpa(live), Object::Hpa(written)) => {
                 let hpa = Arc::make_mut(hpa);
@@ -157,7 +158,6 @@ impl Apply<'_> {
                 let workload = Arc::make_mut(workload);
                 // What `kubectl get` prints has a count, whoever set it.
                 workload.declared = live.declared.clone().or(written.declared.clone());
-                workload.by_argo_cd = live.by_argo_cd;
                 workload.replicas_owner = live.replicas_owner.clone();
             }
             (Object::Quota(quota), Object::Quota(live), _) => {

@@ -7,7 +7,7 @@ use super::{Opened, ReleaseRequest, is_install, within};
 use crate::admission::{Guard, Reply};
 use crate::cluster::{ApiError, PlanKey, Reader};
 use crate::manifests::Status;
-use crate::model::{Hpa, Name, Object, ObjectRef, RecordedRevision, RevisionId};
+use crate::model::{Name, Object, ObjectRef, RecordedRevision, RevisionId};
 use crate::policy::{Change, Changes, Softened};
 use crate::snapshot::{MAX_NEIGHBOURS, View};
 
@@ -103,9 +103,9 @@ impl Guard {
             if faults.any(|fault| fault.involves(&hpa.id)) {
                 verdict.notices.push(format!(
                     "Helm has left {} in place, though the release no longer has it. Fix: \
-                     `kubectl delete {} -n {namespace}`",
+                     `{}`",
                     hpa.id,
-                    Hpa::for_kubectl(hpa)
+                    crate::rules::kubectl("delete", hpa, [])
                 ));
             }
         }

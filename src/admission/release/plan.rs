@@ -72,7 +72,7 @@ impl Plan {
                 for change in &end.writes {
                     plan.add_object(&change.object);
                     let meta = change.object.meta();
-                    if is_preserved(policy, meta, after) {
+                    if end.kept_counts.contains(&meta.id) || is_preserved(policy, change, after) {
                         plan.add(Statement::Preserves(meta));
                     }
                     // Under an HPA, a change of the count that was not predicted is still news.

@@ -90,7 +90,6 @@ fn written_facts(written: Written) -> String {
             replicas: _,
             declared: _,
             replicas_owner: _,
-            by_argo_cd: _,
             meta: _,
             scale_lacks_selector: _,
             replica_failure: _,

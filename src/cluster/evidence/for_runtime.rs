@@ -68,7 +68,13 @@ impl Cluster {
         let is_at_max = |hpa: &&Hpa| hpa.status.desired_replicas >= hpa.max_replicas;
         let is_off_its_minimum =
             |hpa: &&Hpa| hpa.status.desired_replicas > hpa.min_replicas || is_at_max(hpa);
-        if hpas.iter().any(is_off_its_minimum) {
+        // A fix takes a missing request from the container's use.
+        let lacks_a_request = |pod: &&Pod| {
+            let mut requests = pod.spec.running().map(|it| it.resources.requests);
+            requests.any(|it| it.cpu.is_none() || it.memory.is_none())
+        };
+        let wants_requests = !self.is_background && view.all::<Pod>().iter().any(lacks_a_request);
+        if wants_requests || hpas.iter().any(is_off_its_minimum) {
             runtime.usage = self.usage(&view, &Selector::default()).await;
         }
         if self.is_background {

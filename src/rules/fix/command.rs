@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::edit::{Action, Edit, FieldChange, NewResources, Operation, PathStep};
+use super::edit::{Action, Edit, NewResources};
+use super::fields::{FieldChange, Operation, PathStep};
 use crate::model::{Kind, Meta, Resource, Role};
 use crate::text::shell_line;
 
@@ -10,8 +11,11 @@ pub(super) fn of(edits: &[Edit]) -> Option<String> {
     // Neighbours that change one object are one patch, so that it is never half changed.
     let is_one_patch =
         |a: &Edit, b: &Edit| a.object.id == b.object.id && is_patch(a) && is_patch(b);
-    let commands = Vec::from_iter(edits.chunk_by(is_one_patch).map(command));
-    (!commands.is_empty()).then(|| commands.join(" && "))
+    let commands = edits.chunk_by(is_one_patch).map(|edits| match edits {
+        [edit] => of_one(edit),
+        _ => patch(&edits[0].object, edits),
+    });
+    (!edits.is_empty()).then(|| Vec::from_iter(commands).join(" && "))
 }
 
 fn is_patch(edit: &Edit) -> bool {
@@ -20,30 +24,56 @@ fn is_patch(edit: &Edit) -> bool {
         Action::SetResources(new) => {
             edit.object.id.kind.is_custom_resource() || new.container.role != Role::App
         }
-        _ => true,
+        _ => !edit.changes().is_empty(),
     }
 }
 
-fn command(edits: &[Edit]) -> String {
-    let Edit { object, action } = &edits[0];
-    match action {
-        Action::SetResources(new) if !is_patch(&edits[0]) => set_resources(object, new),
-        _ => patch(
-            object,
-            &Vec::from_iter(edits.iter().flat_map(changes_to_stored)),
-        ),
+pub(super) fn of_one(edit: &Edit) -> String {
+    let object = &edit.object;
+    match &edit.action {
+        Action::SetResources(new) if !is_patch(edit) => set_resources(object, new),
+        Action::Scale(count) => kubectl("scale", object, [&*format!("--replicas={count}")]),
+        Action::Restart => kubectl("rollout restart", object, []),
+        Action::Delete => kubectl("delete", object, []),
+        Action::ForgetReplicas => forget_replicas(object),
+        Action::HandOverReplicas(count) => hand_over_replicas(object, *count),
+        _ => patch(object, std::slice::from_ref(edit)),
     }
 }
 
-fn kubectl<'a>(verb: &'a str, object: &Meta, flags: impl IntoIterator<Item = &'a str>) -> String {
+/// `kubectl VERB KIND/NAME -n NAMESPACE FLAGS`. A manifest may leave its namespace open.
+pub fn kubectl<'a>(verb: &str, object: &Meta, flags: impl IntoIterator<Item = &'a str>) -> String {
     let target = object.id.for_kubectl_short();
-    let words = ["kubectl"].into_iter().chain(verb.split(' '));
-    let words = words.chain([&*target, "-n", &object.namespace]);
-    shell_line(
-        words
-            .map(str::to_owned)
-            .chain(flags.into_iter().map(str::to_owned)),
-    )
+    let mut words = vec!["kubectl"];
+    words.extend(verb.split(' '));
+    words.push(&target);
+    if !object.namespace.is_empty() {
+        words.extend(["-n", &object.namespace]);
+    }
+    for flag in flags {
+        words.push(flag);
+    }
+    shell_line(words)
+}
+
+fn forget_replicas(workload: &Meta) -> String {
+    let steps = [
+        &kubectl("apply view-last-applied", workload, ["-o", "json"]),
+        r#"kubectl patch --local -f - --type merge -p '{"spec":{"replicas":null}}' -o json"#,
+        "kubectl apply set-last-applied -f -",
+    ];
+    steps.join(" | ")
+}
+
+fn hand_over_replicas(Meta { id, namespace, .. }: &Meta, count: i32) -> String {
+    let manifest = json!({
+        "apiVersion": id.kind.api_version(),
+        "kind": id.kind_name(),
+        "metadata": {"name": id.name, "namespace": namespace},
+        "spec": {"replicas": count},
+    });
+    let echo = shell_line(["echo", &manifest.to_string()]);
+    format!("{echo} | kubectl apply --server-side --field-manager=hpa-handover -f -")
 }
 
 fn set_resources(object: &Meta, new: &NewResources) -> String {
@@ -89,8 +119,9 @@ fn changes_to_stored(edit: &Edit) -> Vec<FieldChange> {
     changes
 }
 
-fn patch(object: &Meta, changes: &[FieldChange]) -> String {
-    let (kind, patch) = match as_merge_patch(changes) {
+fn patch(object: &Meta, edits: &[Edit]) -> String {
+    let changes = Vec::from_iter(edits.iter().flat_map(changes_to_stored));
+    let (kind, patch) = match as_merge_patch(&changes) {
         Some(merge) => ("merge", merge),
         None => ("json", changes.iter().map(FieldChange::to_json).collect()),
     };

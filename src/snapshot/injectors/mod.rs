@@ -210,13 +210,24 @@ impl Prediction {
         }
     }
 
-    pub fn fix(&self, resource: Resource) -> String {
+    /// The pod annotation that sets the sidecar's request.
+    pub fn annotation(&self, resource: Resource) -> Option<&'static str> {
         match (&self.remedy, resource) {
             (Remedy::Annotate(Annotations([key, ..])), Resource::Cpu)
-            | (Remedy::Annotate(Annotations([_, key, ..])), Resource::Memory) => {
-                format!("set the pod annotation {key}")
+            | (Remedy::Annotate(Annotations([_, key, ..])), Resource::Memory) => Some(key),
+            (Remedy::Other(_), _) => None,
+        }
+    }
+
+    pub fn fix(&self, resource: Resource) -> String {
+        match self.remedy {
+            Remedy::Other(fix) => fix.to_owned(),
+            Remedy::Annotate(_) => {
+                format!(
+                    "set the pod annotation {}",
+                    self.annotation(resource).unwrap_or_default()
+                )
             }
-            (Remedy::Other(fix), _) => (*fix).to_owned(),
         }
     }
 }
