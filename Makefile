@@ -39,7 +39,7 @@ demo playground:
 	$(CARGO) build --locked --workspace --bins
 	@$(DEBUG)/testbed $@ --guard $(DEBUG)/hpa-guard
 
-conformance: ## Compare the guard and explain with the real controllers (COUNT=1100 HISTORIES=500 SEED=1)
+conformance: ## Compare the guard and explain with the real controllers (COUNT=1100 HISTORIES=500 STEPS=300 SEED=1)
 	@scripts/setup-tools kubernetes-1.34 kubernetes-1.30 helm-3 helm-4
 	$(CARGO) build --locked --workspace --bins
 	@for version in 1.34 1.30; do HPA_GUARD_KUBERNETES=$$version $(DEBUG)/testbed conformance \
@@ -47,6 +47,8 @@ conformance: ## Compare the guard and explain with the real controllers (COUNT=1
 	@$(DEBUG)/testbed releases --guard $(DEBUG)/hpa-guard \
 		--count $(or $(HISTORIES),500) --seed $(or $(SEED),1)
 	@$(DEBUG)/testbed explanations --guard $(DEBUG)/hpa-guard --seed $(or $(SEED),1)
+	@$(DEBUG)/testbed steps --count $(or $(STEPS),300) --seed $(or $(SEED),1) --out $(TARGET_DIR)/steps.jsonl
+	HPA_GUARD_STEPS=$(TARGET_DIR)/steps.jsonl $(CARGO) test --locked --workspace --lib scaling::tests::replay -- --nocapture
 
 docs: ## Regenerate the rule pages in docs/
 	UPDATE_DOCS=1 $(CARGO) test --locked --lib rule_pages

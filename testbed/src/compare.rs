@@ -1,11 +1,12 @@
 //! `testbed conformance`, `releases` and `explanations`: each runs a differential test, and fails
-//! on any disagreement.
+//! on any disagreement. `testbed steps` records the controller's side of one more.
 
+use std::fs::File;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use testbed::conformance::{self, explain, releases};
+use anyhow::{Context, Result, ensure};
+use testbed::conformance::{self, explain, releases, steps};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -101,4 +102,23 @@ pub fn run_explanations(args: ExplainArgs) -> Result<()> {
     let count = decisions.disagreements.len() + placements.disagreements.len();
     ensure!(count == 0, "explain is wrong about {count} set-ups");
     Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct StepArgs {
+    /// How many runs to record.
+    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    count: u32,
+    /// Decides the runs.
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// Where to write the recording.
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+}
+
+pub fn record_steps(args: StepArgs) -> Result<()> {
+    let mut out =
+        File::create(&args.out).with_context(|| format!("cannot write {}", args.out.display()))?;
+    steps::record(args.seed, args.count as usize, &mut out)
 }

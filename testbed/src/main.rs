@@ -41,6 +41,9 @@ enum Command {
     Releases(compare::ReleaseArgs),
     /// Compare what `explain` says with what the HPA controller and the scheduler then do.
     Explanations(compare::ExplainArgs),
+    /// Record the counts that the HPA controller sets under changing loads, for hpa-guard's unit
+    /// tests to replay.
+    Steps(compare::StepArgs),
     /// Start a real node, and test the image on it. Run it through `scripts/confine`.
     RealTest(real::NodeArgs),
     /// Install the guard on the cluster of the current context, test it, and remove it.
@@ -61,6 +64,7 @@ fn main() -> ExitCode {
         Command::Conformance(args) => compare::run(args),
         Command::Releases(args) => compare::run_releases(args),
         Command::Explanations(args) => compare::run_explanations(args),
+        Command::Steps(args) => compare::record_steps(args),
         Command::RealTest(args) => real::on_a_confined_node(args),
         Command::ClusterTest(args) => real::on_the_current_cluster(args),
     };

@@ -14,6 +14,7 @@ pub mod releases;
 mod report;
 mod setup;
 mod stage;
+pub mod steps;
 mod templates;
 
 use std::io::{IsTerminal, stderr};

@@ -1,4 +1,4 @@
-//! What the stand-ins for metrics APIs share.
+//! What the stand-ins for aggregated APIs share.
 
 use anyhow::{Context, Result};
 use axum::Router;
@@ -12,7 +12,7 @@ use crate::wait::Task;
 use crate::{Cluster, Identity, wait_for};
 
 /// Serves `routes` as an aggregated API, and returns once the API server passes requests on.
-pub(super) fn aggregate(
+pub(crate) fn aggregate(
     cluster: &Cluster,
     service: &str,
     api_version: &str,

@@ -1,7 +1,7 @@
 //! Small stand-ins for the parts of a cluster that would need a container engine.
 
 pub mod adapter;
-mod aggregated;
+pub mod aggregated;
 pub mod crds;
 pub mod defaulter;
 pub mod injector;
