@@ -1,5 +1,6 @@
 //! `hpa-guard explain`, and what the audit says of the same HPAs, with no guard installed.
 
+mod agreement;
 mod blockers;
 mod incidents;
 mod reads;
