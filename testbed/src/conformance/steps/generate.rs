@@ -82,7 +82,7 @@ fn scaling_rules(dice: &mut Dice, percentages: &[u32]) -> Value {
     let mut rules = json!({});
     if dice.percent(94) {
         rules["stabilizationWindowSeconds"] = dice
-            .weighted(&[(1, 0), (3, 3), (4, 4), (1, 5), (3, 6), (2, 8), (1, 10)])
+            .weighted(&[(1, 0), (6, 3), (5, 5), (3, 7), (1, 11)])
             .into();
     }
     if dice.percent(94) {
@@ -96,7 +96,7 @@ fn scaling_rules(dice: &mut Dice, percentages: &[u32]) -> Value {
 }
 
 fn policy(dice: &mut Dice, percentages: &[u32]) -> Value {
-    let period = dice.pick(&[3, 4, 6, 8, 12, 20]);
+    let period = dice.pick(&[3, 5, 7, 9, 13, 19]);
     if dice.percent(50) {
         json!({"type": "Pods", "value": dice.pick(&[1, 2, 4, 9]), "periodSeconds": period})
     } else {

@@ -19,9 +19,13 @@ use crate::{Cluster, ClusterOptions, Progress, wait_for_progress};
 use generate::Run;
 use targets::Targets;
 
+/// Windows and policy periods are odd numbers of seconds, so they end midway between two syncs.
+/// Where one ends right at a sync, a millisecond decides what the controller does.
 const SYNC_PERIOD: Duration = Duration::from_secs(2);
 /// The scale-down window of an HPA that sets none.
-const DOWNSCALE_STABILIZATION: Duration = Duration::from_secs(6);
+const DOWNSCALE_STABILIZATION: Duration = Duration::from_secs(5);
+/// Added to the end of each sync, which cannot be seen directly.
+const MARGIN: Duration = Duration::from_millis(100);
 const SYNCS_PER_RUN: usize = 24;
 /// More would slow each sync down, and so make its time less certain.
 const RUNS_AT_ONCE: usize = 75;
@@ -87,8 +91,9 @@ fn play(cluster: &Cluster, targets: &Targets, run: &Run) -> Result<Value> {
 
     let mut rows = Vec::new();
     for (sync, next) in syncs.iter().zip(&syncs[1..=SYNCS_PER_RUN]) {
-        // The controller waits a whole period after each sync, so this one had ended by then.
-        let end = (next.start - SYNC_PERIOD).max(sync.last_request);
+        // The controller waits a period after each sync, or a little less if its informer queues
+        // the HPA again in the middle of one.
+        let end = (next.start - SYNC_PERIOD).max(sync.last_request) + MARGIN;
         rows.push(json!([
             (sync.start - syncs[0].start).as_millis(),
             (end - syncs[0].start).as_millis(),
