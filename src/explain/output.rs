@@ -89,7 +89,7 @@ impl Explanation<'_> {
         let limited_by = match reach.limit().map(|ceiling| &ceiling.limit) {
             None => "maxReplicas",
             Some(Limit::FullQuota(_) | Limit::QuotaDemand(_)) => "quota",
-            Some(Limit::Nodes(_)) => "nodes",
+            Some(Limit::Nodes(_) | Limit::Fargate) => "nodes",
         };
         json!({
             "namespace": hpa.meta.namespace,

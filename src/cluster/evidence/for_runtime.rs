@@ -69,7 +69,12 @@ impl Cluster {
         let is_off_its_minimum =
             |hpa: &&Hpa| hpa.status.desired_replicas > hpa.min_replicas || is_at_max(hpa);
         if hpas.iter().any(is_off_its_minimum) {
-            runtime.usage = self.usage(&view, &Selector::default()).await;
+            runtime.usage = match self.usage(&view, &Selector::default()).await {
+                // One failed read must not speak against every HPA. Each status tells whether the
+                // controller's reads fail too.
+                Answer::Failed(_) => Answer::NotAsked,
+                answer => answer,
+            };
         }
         if self.is_background {
             return runtime;
@@ -82,7 +87,10 @@ impl Cluster {
         if hpas.iter().any(has_events) {
             runtime.rescales = self.rescales(view.namespace.name(), "").await;
         }
-        if hpas.iter().any(|hpa| wants_reach || is_at_max(hpa)) {
+        // The nodes bound a larger maximum, and tell what kind of node a pending pod lacks.
+        let mut pods = view.all::<Pod>().into_iter();
+        let has_pending_pod = pods.any(|pod| pod.status.unschedulable.is_some());
+        if (hpas.iter()).any(|hpa| wants_reach || has_pending_pod || is_at_max(hpa)) {
             runtime.nodes = self
                 .nodes
                 .get_or_init(|| self.read_nodes(None))

@@ -18,7 +18,7 @@ pub(super) fn check(situation: &Situation) -> Vec<Blocker> {
 fn blocker(situation: &Situation, ceiling: &Ceiling) -> Blocker {
     let id = match ceiling.limit {
         Limit::FullQuota(_) | Limit::QuotaDemand(_) => BlockerId::Quota,
-        Limit::Nodes(_) => BlockerId::Unschedulable,
+        Limit::Nodes(_) | Limit::Fargate => BlockerId::Unschedulable,
     };
     let fix = make_room(situation, ceiling, situation.hpa.max_replicas);
     Blocker::new(id, situation.fault(ceiling.cause.clone(), fix))
@@ -36,6 +36,9 @@ pub(super) fn make_room(situation: &Situation, ceiling: &Ceiling, goal: i32) -> 
             _ => format!("raise {id}").into(),
         },
         Limit::QuotaDemand(fix) => fix.clone().into(),
+        Limit::Fargate => {
+            "see that a Fargate profile selects the pods, and then delete those that are pending".into()
+        }
         Limit::Nodes(_) => format!(
             "add nodes that can take {} more; or lower the pods' requests, or loosen where they may run",
             goal.saturating_sub(ceiling.pods)

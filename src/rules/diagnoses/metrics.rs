@@ -1,7 +1,7 @@
 //! `metric-unavailable`: a metric has no value.
 
 use super::{Blocker, BlockerId, Reading, Situation};
-use crate::model::Resource;
+use crate::model::{Metric, Resource, Source};
 use crate::rules::{Edit, Fix, RuleId};
 use crate::scaling::NoValue;
 
@@ -48,8 +48,19 @@ fn unavailable(situation: &Situation, reading: &Reading) -> Option<Blocker> {
         situation.describe_command()
     );
     let mut fault = situation.fault(problem, look_further);
-    fault.fixes = fixes.unwrap_or(fault.fixes);
+    fault.fixes = fixes.unwrap_or_else(|| {
+        let renamed = in_lower_case(reading.metric).into_iter();
+        renamed.chain(fault.fixes).collect()
+    });
     Some(Blocker::repeating(BlockerId::MetricUnavailable, fault))
+}
+
+/// An adapter that has the metric just as the HPA spells it is never asked for it.
+fn in_lower_case(metric: &Metric) -> Option<Fix> {
+    let asked = metric.name.to_lowercase();
+    let fix =
+        format!("have the adapter serve it as {asked}, since the controller asks in lower case");
+    (metric.source == Source::External && asked != *metric.name).then(|| fix.into())
 }
 
 fn measured_request(situation: &Situation, container: &str, resource: Resource) -> Option<Fix> {

@@ -29,6 +29,8 @@ pub enum Limit {
     /// A quota refuses every pod, until this is done.
     QuotaDemand(String),
     Nodes(Option<NodeAutoscaler>),
+    /// Fargate makes a node for each pod that it takes, and has not taken one.
+    Fargate,
 }
 
 impl Reach {
@@ -101,6 +103,8 @@ impl Reach {
                 .count(),
         );
         let nodes = situation.runtime.nodes.given();
+        // The scheduler's own verdict covers what is not modelled here.
+        let verdict = own.iter().find_map(|pod| pod.status.unschedulable.as_ref());
         let mut room = None;
         match (&situation.runtime.nodes, next) {
             (Answer::Failed(why) | Answer::Forbidden(why), _) => {
@@ -108,9 +112,13 @@ impl Reach {
             }
             (Answer::NotAsked, _) | (_, None) => self.skip("nodes are not counted".to_owned()),
             (Answer::Given(nodes), Some(next)) if placement::gets_its_own_node(next, nodes) => {
-                return self
-                    .caveats
-                    .push("each pod gets a Fargate node of its own".to_owned());
+                self.ceilings.extend(verdict.map(|why| Ceiling {
+                    pods: placed,
+                    cause: format!("Fargate has made nodes for only {}: {why}", pods(placed)),
+                    limit: Limit::Fargate,
+                }));
+                let caveat = "on Fargate each pod gets a node of its own";
+                return self.caveats.push(caveat.to_owned());
             }
             (Answer::Given(nodes), _) if nodes.iter().len() == 0 => {
                 self.skip("nodes are not counted: the cluster lists none".to_owned());
@@ -126,8 +134,6 @@ impl Reach {
                 }
             }
         }
-        // The scheduler's own verdict covers what is not modelled here.
-        let verdict = own.iter().find_map(|pod| pod.status.unschedulable.as_ref());
         let Some((more, why)) = verdict.map(|verdict| (0, verdict.to_string())).or(room) else {
             return;
         };

@@ -106,17 +106,17 @@ impl<'a> Situation<'a> {
 
     /// What one pod uses on average. Without samples, a metric in the HPA's status may tell.
     pub(super) fn use_of(&self, resource: Resource) -> Option<Quantity> {
-        let measured: Option<Quantity> = (self.containers().iter())
+        let containers = self.containers();
+        let measured: Option<Quantity> = (containers.iter())
             .map(|container| container.average.get(resource))
             .sum();
-        let mut reported = self
-            .readings
-            .iter()
-            .filter(|it| it.metric.resource() == Some(resource));
-        match self.runtime.usage.given() {
-            Some(_) => measured,
-            None => reported.find_map(|reading| reading.use_per_pod(self)),
+        if measured.is_some() && !containers.is_empty() {
+            return measured;
         }
+        // A metric of one container says nothing of the others.
+        let is_of_pod = |it: &Metric| it.resource() == Some(resource) && it.container.is_none();
+        let mut reported = self.readings.iter().filter(|it| is_of_pod(it.metric));
+        reported.find_map(|reading| reading.use_per_pod(self))
     }
 
     /// The object that people edit: KEDA would undo a change to its HPA.

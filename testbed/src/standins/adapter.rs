@@ -26,6 +26,8 @@ struct Shared {
     client: kube::Client,
     /// By namespace.
     values: Mutex<HashMap<String, String>>,
+    /// The name of the only external metric, by namespace.
+    only_external: Mutex<HashMap<String, String>>,
 }
 
 pub struct Adapter {
@@ -45,6 +47,7 @@ impl Adapter {
         let shared = Arc::new(Shared {
             client: cluster.client(),
             values: Mutex::default(),
+            only_external: Mutex::default(),
         });
         let in_namespace = |api| format!("/apis/{api}/namespaces/{{namespace}}");
         let routes = Router::new()
@@ -76,6 +79,13 @@ impl Adapter {
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
         values.insert(namespace.into(), value.into());
+    }
+
+    /// Leaves a namespace one external metric, spelt just so.
+    pub fn serve_only_external(&self, namespace: &str, metric: &str) {
+        let names = self.shared.only_external.lock();
+        let mut names = names.unwrap_or_else(PoisonError::into_inner);
+        names.insert(namespace.into(), metric.into());
     }
 }
 
@@ -140,9 +150,15 @@ async fn custom(
 async fn external(
     State(shared): State<Arc<Shared>>,
     Path((namespace, metric)): Path<(String, String)>,
-) -> Json<Value> {
+) -> Answer {
+    let names = shared.only_external.lock();
+    let names = names.unwrap_or_else(PoisonError::into_inner);
+    if names.get(&namespace).is_some_and(|only| *only != metric) {
+        let message = format!("the server could not find the metric {metric}");
+        return Err(failure(StatusCode::NOT_FOUND, &message));
+    }
     let item = json!({"metricName": metric, "metricLabels": {}, "timestamp": jiff::Timestamp::now(), "value": shared.value(&namespace)});
-    Json(
+    Ok(Json(
         json!({"apiVersion": EXTERNAL, "kind": "ExternalMetricValueList", "metadata": {}, "items": [item]}),
-    )
+    ))
 }

@@ -50,6 +50,8 @@ impl Default for Usage {
 #[derive(Default)]
 struct Settings {
     usage: HashMap<String, Usage>,
+    /// Millicores, by namespace.
+    loads: HashMap<String, usize>,
     silent: bool,
 }
 
@@ -94,6 +96,13 @@ impl MetricsApi {
         self.shared.settings().usage.insert(namespace.into(), usage);
     }
 
+    /// Has the running pods of a namespace's one workload share this much cpu, so that each uses
+    /// less as more come. It overrides the cpu of [`Self::set_usage`].
+    pub fn set_load(&self, namespace: &str, millicores: usize) {
+        let mut settings = self.shared.settings();
+        settings.loads.insert(namespace.into(), millicores);
+    }
+
     /// While silent it stays Available and returns no metrics, like a metrics-server that cannot
     /// reach the kubelets.
     pub fn set_silent(&self, silent: bool) {
@@ -119,10 +128,14 @@ async fn pods(
     let settings = shared.settings();
     let items = pods.iter().filter(|pod| !settings.silent && is_running(pod)).filter_map(|pod| {
         let namespace = pod.namespace().unwrap_or_default();
-        let usage = match pod.annotations().get(Usage::ANNOTATION) {
+        let mut usage = match pod.annotations().get(Usage::ANNOTATION) {
             Some(own) => own.split_once(' ').map(|(cpu, memory)| Usage::new(cpu, memory))?,
             None => settings.usage.get(&namespace).cloned().unwrap_or_default(),
         };
+        if let Some(load) = settings.loads.get(&namespace) {
+            let sharing = pods.iter().filter(|it| is_running(it) && it.namespace() == pod.namespace());
+            usage.cpu = format!("{}m", load / sharing.count());
+        }
         Some(json!({
             "metadata": {"name": pod.name_any(), "namespace": namespace, "labels": pod.labels()},
             "timestamp": jiff::Timestamp::now(),

@@ -1,6 +1,7 @@
 //! The audit inside the server. It sees every namespace that opted in, so each test has a cluster
 //! of its own.
 
+mod blocked;
 mod crowds;
 mod rounds;
 

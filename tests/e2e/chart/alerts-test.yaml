@@ -19,6 +19,9 @@ tests:
       - {series: 'hpa_guard_audit_leader{pod="b"}', values: 0x120}
       - {series: 'hpa_guard_audit_last_success_timestamp_seconds{pod="a"}', values: 0+60x120}
       - {series: 'hpa_guard_audit_last_success_timestamp_seconds{pod="b"}', values: 0x120}
+      - {series: 'hpa_guard_audit_blocked_hpas{namespace="shop", reason="at-max"}', values: _x20 1x9 stale}
+      - {series: 'hpa_guard_audit_blocked_hpas{namespace="shop", reason="paused"}', values: 1x120}
+      - {series: 'hpa_guard_audit_blocked_hpas{namespace="shop", reason="held-up"}', values: 1x120}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[2h])', eval_time: 2h, exp_samples: []}
 
@@ -36,6 +39,7 @@ tests:
       - {series: 'hpa_guard_review_duration_seconds_bucket{le="+Inf"}', values: 0+9x120}
       - {series: hpa_guard_audit_leader, values: 1x120}
       - {series: hpa_guard_audit_last_success_timestamp_seconds, values: 0x120}
+      - {series: 'hpa_guard_audit_blocked_hpas{namespace="shop", reason="quota"}', values: 2x120}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 2h
@@ -48,3 +52,19 @@ tests:
           - {labels: '{alertname="HpaGuardChecksIncomplete"}', value: 1}
           - {labels: '{alertname="HpaGuardSlow"}', value: 1}
           - {labels: '{alertname="HpaGuardAuditStale"}', value: 1}
+          - {labels: '{alertname="HpaCannotScale"}', value: 1}
+
+  - name: the alert for a team names its namespace and the cause, and outlasts a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'hpa_guard_audit_blocked_hpas{pod="a", namespace="shop", reason="quota"}', values: 1x9 stale}
+      - {series: 'hpa_guard_audit_blocked_hpas{pod="b", namespace="shop", reason="quota"}', values: _x10 1x20}
+    alert_rule_test:
+      - {alertname: HpaCannotScale, eval_time: 14m, exp_alerts: []}
+      - alertname: HpaCannotScale
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, reason: quota}
+            exp_annotations:
+              summary: An HPA in namespace shop cannot scale (quota).
+              description: Run hpa-guard audit -n shop to find it, and hpa-guard explain for the fix.

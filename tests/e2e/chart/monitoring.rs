@@ -41,10 +41,12 @@ fn every_metric_that_is_named_exists() {
         .split_inclusive('\n')
         .filter(|line| !line.starts_with('#'))
         .collect();
-    let (named, live) = (
+    let (mut named, live) = (
         metrics_named("hpa_guard_"),
         words_starting("hpa_guard_", &series),
     );
+    // It has no series until an HPA is held back, as in the tests of the background audit.
+    assert!(named.remove("hpa_guard_audit_blocked_hpas"));
     assert!(
         !named.is_empty() && named.is_subset(&live),
         "{:?}",

@@ -4,19 +4,6 @@ use testbed::{Cluster, ClusterOptions};
 
 use super::*;
 
-#[track_caller]
-fn assert_audit_says_stuck(audit: impl Fn() -> Outcome, cause: &str) {
-    eventually(cause, || {
-        let findings = audit().json()["findings"].take();
-        let is_it = |finding: &Value| {
-            finding["rule"] == "hpa-stuck"
-                && finding["level"] == "warn"
-                && text(&finding["message"]).contains(cause)
-        };
-        findings.as_array().unwrap().iter().any(is_it)
-    });
-}
-
 #[test]
 fn a_full_quota() {
     let (ns, web) = (under_load("300m"), deployment("web"));
@@ -45,26 +32,42 @@ fn a_full_quota() {
         include_str!("../../../README.md").contains(screen.split("\n\nFindings:").next().unwrap()),
         "the README shows another screen"
     );
-    assert_audit_says_stuck(
-        || run(&ns, "audit -o json"),
-        "at 1 of 4 pods, since requests.cpu in ResourceQuota compute is at 100m of 150m",
-    );
+    assert_audit_agrees(&ns, &found);
     follow(&found);
     ns.wait_for_pods(&web, 4);
 }
 
 #[test]
-fn at_its_maximum() {
-    let (ns, web) = (under_load("200m"), deployment("web"));
+fn a_service_that_is_simply_busy_is_told_to_raise_its_maximum() {
+    let (ns, web) = (sharing(300), deployment("web"));
     ns.given([&web, &hpa("web", &web).set("/spec/maxReplicas", 2)]);
     ns.wait_for_pods(&web, 2);
-    let found = blocked(&ns, "at-max", "and maxReplicas is 2");
-    assert_audit_says_stuck(
-        || run(&ns, "audit -o json"),
-        "HPA web is stuck at its maximum of 2",
+    let found = blocked(
+        &ns,
+        "at-max",
+        "the metrics ask for 6 pods, and maxReplicas is 2",
     );
-    follow(&found);
-    eventually("more pods", || ns.replicas(&web) > 2);
+    assert_eq!(blockers(&ns), ["at-max"]);
+    assert_audit_agrees(&ns, &found);
+    let patch = r#"--type merge -p '{"spec":{"maxReplicas":6}}'"#;
+    let command = format!("kubectl patch hpa/web -n {} {patch}", ns.name);
+    assert_eq!(commands(&found), [&command]);
+    paste(&command);
+    ns.wait_for_pods(&web, 6);
+    assert_quiet(&ns);
+}
+
+#[test]
+fn a_new_maximum_is_at_most_four_times_the_old_and_fits_the_quota() {
+    let (ns, web) = (sharing(5000), deployment("web"));
+    ns.given([&web, &hpa("web", &web).set("/spec/maxReplicas", 2)]);
+    ns.wait_for_pods(&web, 2);
+    let fix = || blocked(&ns, "at-max", "ask for 100 pods")["fix"].take();
+    assert!(text(&fix()).starts_with("raise maxReplicas to 8 as a first step"));
+    ns.given([&quota(json!({"pods": "3"}))]);
+    eventually("the quota to count", || {
+        text(&fix()).starts_with("raise maxReplicas to 3, which is all that there is room for")
+    });
 }
 
 #[test]
@@ -186,7 +189,7 @@ fn pods_that_find_no_node_and_pods_that_crash() {
     );
     assert_audit_says_stuck(
         || hpa_guard(cluster.kubeconfig(), "audit -o json"),
-        "at 2 of 3 pods, since the scheduler finds no node",
+        "HPA web is held back by unschedulable: the nodes have room for 2 pods",
     );
     cluster.api().create(&node("two")).assert_admitted();
     eventually("room for four", || {

@@ -1,21 +1,34 @@
 //! `hpa-guard explain`, and what the audit says of the same HPAs, with no guard installed.
 
 mod blockers;
+mod causes;
+mod idle;
 mod incidents;
 mod reads;
 mod reports;
 
-use testbed::{Outcome, Usage};
+use testbed::{Api, Invocation, Outcome, Usage};
 
 use crate::support::auditing::{hpa_guard, text};
 use crate::support::*;
 
 /// A namespace that is not guarded, in which each container uses this much cpu.
 fn under_load(cpu: &str) -> Namespace<'static> {
+    using(cpu, "32Mi")
+}
+
+fn using(cpu: &str, memory: &str) -> Namespace<'static> {
     let ns = bed().namespace(None);
     shared()
         .metrics
-        .set_usage(&ns.name, Usage::new(cpu, "32Mi"));
+        .set_usage(&ns.name, Usage::new(cpu, memory));
+    ns
+}
+
+/// The same, where the pods share this much cpu. Each 50m asks for one pod.
+fn sharing(millicores: usize) -> Namespace<'static> {
+    let ns = under_load("0");
+    shared().metrics.set_load(&ns.name, millicores);
     ns
 }
 
@@ -51,19 +64,101 @@ fn blocked(ns: &Namespace, id: &str, message: &str) -> Value {
     blocker(|| run(ns, "explain deployment/web -o json"), id, message)
 }
 
-/// Runs the kubectl command in a blocker's fix, as a shell would.
+/// Runs a line in a shell that has the real kubectl.
+#[track_caller]
+fn paste(command: &str) {
+    let cluster = &bed().cluster;
+    let kubectl = cluster.tools().kubernetes("kubectl").unwrap();
+    Invocation::new("/bin/sh")
+        .args(["-c", command])
+        .env("PATH", kubectl.parent().unwrap())
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .env("KUBECACHEDIR", cluster.scratch().path().join("kubectl"))
+        .env("KUBERC", "off")
+        .run()
+        .assert_admitted();
+}
+
+/// Pastes the kubectl command in a blocker's `fix`.
 #[track_caller]
 fn follow(blocker: &Value) {
     let fix = text(&blocker["fix"]);
-    let command = fix
-        .split_once("kubectl ")
-        .and_then(|(_, rest)| rest.split('`').next())
-        .unwrap();
-    bed()
-        .cluster
-        .kubectl(shlex::split(command).unwrap())
-        .run()
-        .assert_admitted();
+    let command = &fix[fix.find("kubectl ").expect(fix)..];
+    paste(command.split('`').next().unwrap());
+}
+
+/// The commands of a blocker's `fixes`.
+fn commands(blocker: &Value) -> Vec<&str> {
+    let fixes = blocker["fixes"].as_array().unwrap().iter();
+    fixes.filter_map(|fix| fix["command"].as_str()).collect()
+}
+
+/// The ids of the blockers, the root cause first.
+#[track_caller]
+fn blockers(ns: &Namespace) -> Vec<String> {
+    let answer = run(ns, "explain web -o json").json();
+    let blockers = answer["blockers"].as_array().unwrap().iter();
+    blockers.map(|it| text(&it["id"]).to_owned()).collect()
+}
+
+/// The messages of the audit's `hpa-stuck` warnings.
+#[track_caller]
+fn stuck(audit: &Outcome) -> Vec<String> {
+    let report = audit.json();
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings
+        .filter(|it| it["rule"] == "hpa-stuck" && it["level"] == "warn")
+        .map(|it| text(&it["message"]).to_owned())
+        .collect()
+}
+
+#[track_caller]
+fn assert_audit_says_stuck(audit: impl Fn() -> Outcome, cause: &str) {
+    let mut last = Vec::new();
+    let waited = testbed::wait_for(cause, || {
+        last = stuck(&audit());
+        Ok(last.iter().any(|it| it.contains(cause)).then_some(()))
+    });
+    assert!(waited.is_ok(), "expected {cause:?}: {last:?}");
+}
+
+/// The audit gives the same cause in the same words.
+#[track_caller]
+fn assert_audit_agrees(ns: &Namespace, blocker: &Value) {
+    let (id, message) = (text(&blocker["id"]), text(&blocker["message"]));
+    assert_audit_says_stuck(
+        || run(ns, "audit -o json"),
+        &format!("HPA web is held back by {id}: {message}"),
+    );
+}
+
+/// Waits until a condition of HPA `web` has this reason.
+#[track_caller]
+fn wait_for_reason(api: &Api, reason: &str) {
+    eventually(reason, || {
+        let stored = api.get(&hpa("web", &deployment("web"))).json();
+        let mut conditions = stored["status"]["conditions"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        conditions.any(|condition| condition["reason"] == reason)
+    });
+}
+
+/// Once the controller has measured the pods, neither `explain` nor the audit names a blocker.
+#[track_caller]
+fn assert_quiet(ns: &Namespace) {
+    wait_for_reason(ns, "ValidMetricFound");
+    let explained = run(ns, "explain web");
+    assert!(
+        explained.code == Some(0) && explained.stdout.starts_with("HPA web is free to scale"),
+        "{explained}"
+    );
+    assert_eq!(stuck(&run(ns, "audit -o json")), [""; 0]);
+}
+
+fn without_window(hpa: &Value) -> Value {
+    hpa.set("/spec/behavior/scaleDown/stabilizationWindowSeconds", 0)
 }
 
 #[track_caller]

@@ -71,7 +71,7 @@ fn a_forbidden_read_is_named_and_the_rest_goes_on() {
         assert!(notes.contains(note), "{note}: {notes}");
     }
     user.may(&["get", "list"], &["services"], &["autoscaling"]);
-    blocker(explain, "at-max", "the metrics ask for more");
+    blocker(explain, "at-max", "the metrics ask for 8 pods");
     assert!(
         explain().json()["notes"]
             .to_string()
