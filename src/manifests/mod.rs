@@ -102,8 +102,8 @@ pub struct Item {
 
 impl Item {
     /// Sorts as the manifests are read, and so as kubectl applies them.
-    pub fn position(&self) -> impl Ord {
-        (self.source, self.document.line, self.nth)
+    pub fn position(&self) -> impl Ord + use<> {
+        (self.source, self.document, self.nth)
     }
 }
 
