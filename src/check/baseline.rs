@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::atomic::Staged;
 use crate::manifests::YamlFile;
 use crate::report::{Entry, Fingerprint, Report};
 use crate::rules::Level;
@@ -89,20 +90,22 @@ impl Baseline {
         for known in &self.0 {
             text += &format!("  - {}\n", serde_json::to_string(known)?);
         }
-        let draft = path.with_added_extension("new");
-        let written = std::fs::write(&draft, text).and_then(|()| std::fs::rename(&draft, path));
+        let written = Staged::new(path, text.as_bytes()).and_then(Staged::commit);
         written.with_context(|| format!("cannot write {}", path.display()))
     }
 
-    /// Takes the known findings out of a report. A known warning that became a denial stays.
+    /// A known warning that became a denial is not hidden.
+    pub fn hides(&self, entry: &Entry) -> bool {
+        [entry.level, Level::Deny]
+            .iter()
+            .any(|level| self.0.contains(&Known::of(entry, *level)))
+    }
+
+    /// Takes the known findings out of a report.
     pub fn apply(&self, report: &mut Report) {
         let found: BTreeSet<Fingerprint> = report.findings.iter().map(Entry::fingerprint).collect();
         let count = report.findings.len();
-        report.findings.retain(|entry| {
-            ![entry.level, Level::Deny]
-                .iter()
-                .any(|level| self.0.contains(&Known::of(entry, *level)))
-        });
+        report.findings.retain(|entry| !self.hides(entry));
         report.baselined = count - report.findings.len();
 
         let gone = self

@@ -1,22 +1,30 @@
 //! `hpa-guard check`: judges manifests before they are applied.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use super::kube_options::KubeOptions;
 use super::progress::Progress;
 use super::rule_options::RuleOptions;
-use crate::check::{self, Baseline};
+use crate::check::{self, Baseline, Fixer, Outcome};
 use crate::cluster::Cluster;
-use crate::manifests::{self, KUBECTL, Manifests, Renderer};
+use crate::manifests::{self, KUBECTL, Manifests, Piped, Renderer};
 use crate::model::Name;
-use crate::report::{Output, Report};
+use crate::report::{Entry, Failure, Location, Output, Report};
+use crate::text::{counted, printable};
+
+/// A fix that overlaps another waits for the next pass. This many means that two undo each other.
+const MAX_PASSES: usize = 10;
 
 #[derive(clap::Args)]
 #[command(mut_args = needs_cluster)]
+#[command(group = clap::ArgGroup::new("fixing").multiple(true).conflicts_with("write_baseline"))]
 pub struct Check {
     /// Files, folders, charts, kustomizations, or - for standard input
     #[arg(required = true, value_name = "PATH")]
@@ -41,6 +49,18 @@ pub struct Check {
     /// Write the present findings to this file, and pass over them
     #[arg(long, value_name = "FILE")]
     write_baseline: Option<PathBuf>,
+
+    /// Make the safe fixes in the files, and report what is left
+    #[arg(long, group = "fixing")]
+    fix: bool,
+
+    /// Print what --fix would change as a diff, and write nothing. Exits with 1 if there is one
+    #[arg(long, group = "fixing", conflicts_with_all = ["output", "fail_on"])]
+    diff: bool,
+
+    /// With --fix or --diff: also make the fixes that somebody should review
+    #[arg(long, requires = "fixing")]
+    unsafe_fixes: bool,
 
     /// What renders a chart. The folder and the flags are added to it
     #[arg(
@@ -81,39 +101,116 @@ pub struct Check {
 impl Check {
     pub async fn run(self) -> Result<ExitCode> {
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
+        let baseline = baseline.unwrap_or_default();
         for file in &self.values {
             File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
         }
-        let mut report = if self.cluster {
-            self.against_the_cluster().await?
+        if self.diff {
+            let (report, mut fixer) = self.check(&baseline, None).await?;
+            let outcome = fixer.apply(&report, self.unsafe_fixes);
+            return print_diff(&fixer.diff(), &report, &outcome);
+        }
+        let mut report = if self.fix {
+            self.fix(&baseline).await?
         } else {
-            self.by_themselves().await?
+            self.check(&baseline, None).await?.0
         };
         if let Some(path) = &self.write_baseline {
             write_baseline(path, &mut report)?;
-        } else if let Some(baseline) = baseline {
+        } else if self.baseline.is_some() {
             baseline.apply(&mut report);
         }
         self.output.finish(&report)
     }
 
-    async fn by_themselves(&self) -> Result<Report> {
+    /// Checks and fixes until nothing is left to fix, so the report is of the files as they end up.
+    async fn fix(&self, baseline: &Baseline) -> Result<Report> {
+        let (mut piped, mut fixed, mut passes) = (Piped::new(), Vec::new(), 0);
+        let (mut report, outcome) = loop {
+            let (mut report, mut fixer) = self.check(baseline, Some(&mut piped)).await?;
+            let mut outcome = fixer.apply(&report, self.unsafe_fixes);
+            if !fixer.has_edits() {
+                break (report, outcome);
+            }
+            passes += 1;
+            let written = if passes > MAX_PASSES {
+                Err(anyhow!("fixes were still left after {MAX_PASSES} passes"))
+            } else {
+                fixer.write()
+            };
+            if let Err(error) = written {
+                report.errors.push(Failure::new(format!("{error:#}")));
+                break (report, outcome);
+            }
+            fixed.append(&mut outcome.fixed);
+        };
+
+        for (index, why) in &outcome.refused {
+            report.findings[*index]
+                .notes
+                .push(format!("not fixed: {why}"));
+        }
+        let left = BTreeSet::from_iter(report.findings.iter().map(Entry::fingerprint));
+        let count = fixed.iter().filter(|it| !left.contains(it)).count();
+        report.fix_summary = Some(summary("Fixed", count, &outcome));
+        report.extra.insert("fixed".to_owned(), count.into());
+        Ok(report)
+    }
+
+    /// The report still has the findings that the baseline hides.
+    async fn check(
+        &self,
+        baseline: &Baseline,
+        piped: Option<&mut Piped>,
+    ) -> Result<(Report, Fixer)> {
+        let needs_edits = self.fix || self.diff || self.output.shows_replacements();
+        let fixer = RefCell::new(Fixer::default());
+        let with_fixes = |manifests: &Manifests, report: Report| {
+            if needs_edits {
+                fixer.borrow_mut().add_set(manifests, &report, baseline);
+            }
+            report
+        };
+        let mut report = if self.cluster {
+            self.against_the_cluster(piped, with_fixes).await?
+        } else {
+            self.by_themselves(piped, with_fixes).await?
+        };
+        let mut fixer = fixer.into_inner();
+        if self.output.shows_replacements() {
+            fixer.describe(&mut report);
+        }
+        Ok((report, fixer))
+    }
+
+    async fn by_themselves(
+        &self,
+        piped: Option<&mut Piped>,
+        with_fixes: impl Fn(&Manifests, Report) -> Report,
+    ) -> Result<Report> {
         let options = self.rules.options()?;
         let policy = options.policy();
-        self.judge("default", async |manifests| {
-            check::by_themselves(manifests, &policy, options.environment())
+        self.judge("default", piped, async |manifests| {
+            let report = check::by_themselves(manifests, &policy, options.environment());
+            with_fixes(manifests, report)
         })
         .await
     }
 
-    async fn against_the_cluster(&self) -> Result<Report> {
+    async fn against_the_cluster(
+        &self,
+        piped: Option<&mut Piped>,
+        with_fixes: impl Fn(&Manifests, Report) -> Report,
+    ) -> Result<Report> {
         let client = self.kube.client().await?;
         let (options, source) = self.rules.options_in(&client).await?;
         let (home, policy) = (client.default_namespace().to_owned(), options.policy());
         let cluster = Cluster::open(client, options.environment()).await?;
         let report = self
-            .judge(&home, async |manifests| {
-                check::against_cluster(manifests, &cluster, &policy, &self.field_manager).await
+            .judge(&home, piped, async |manifests| {
+                let manager = &self.field_manager;
+                let report = check::against_cluster(manifests, &cluster, &policy, manager).await;
+                with_fixes(manifests, report)
             })
             .await?;
         Ok(Report {
@@ -125,6 +222,7 @@ impl Check {
     async fn judge(
         &self,
         default_namespace: &str,
+        piped: Option<&mut Piped>,
         judge: impl AsyncFn(&Manifests) -> Report,
     ) -> Result<Report> {
         let namespace = self
@@ -137,12 +235,54 @@ impl Check {
             values: self.values.clone(),
             namespace: namespace.clone(),
         };
-        let input = manifests::find(&self.paths, &self.exclude, namespace)?;
+        let input = manifests::find(&self.paths, &self.exclude, namespace, piped)?;
         let progress = Progress::start();
         let show =
             |done: usize, all| progress.show(format_args!("Rendering {} of {all}", done + 1));
         Ok(check::judge_sets(input, &renderer, judge, show).await)
     }
+}
+
+/// Standard output gets the diff alone. As in ruff, the exit code is 1 if there is one.
+fn print_diff(diff: &str, report: &Report, outcome: &Outcome) -> Result<ExitCode> {
+    match io::stdout().write_all(diff.as_bytes()) {
+        // The reader was `head`.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+        written => written.context("cannot write the diff")?,
+    }
+    let place = |at: Option<&Location>| at.map(|at| format!("{at}: ")).unwrap_or_default();
+    let errors = (report.errors.iter())
+        .map(|error| format!("error: {}{}", place(error.location.as_ref()), error.message));
+    let refused = outcome.refused.iter().map(|(index, why)| {
+        let entry = &report.findings[*index];
+        format!(
+            "{}{} is not fixed: {why}",
+            place(entry.location()),
+            entry.rule_id()
+        )
+    });
+    let notes = report.notes.iter().map(|note| format!("note: {note}"));
+    let last = summary("Would fix", outcome.fixed.len(), outcome);
+    for line in errors.chain(refused).chain(notes).chain([last]) {
+        writeln!(io::stderr(), "{}", printable(&line)).ok();
+    }
+    Ok(ExitCode::from(if report.errors.is_empty() {
+        u8::from(!diff.is_empty())
+    } else {
+        crate::COULD_NOT_RUN
+    }))
+}
+
+/// `Fixed 2 findings. 1 more can be fixed with --unsafe-fixes.`
+fn summary(verb: &str, count: usize, outcome: &Outcome) -> String {
+    let mut line = format!("{verb} {}.", counted(count, "finding"));
+    if outcome.unsafe_fixes > 0 {
+        line += &format!(
+            " {} more can be fixed with --unsafe-fixes.",
+            outcome.unsafe_fixes
+        );
+    }
+    line
 }
 
 /// With errors the findings are not all there, and the file stays as it is.

@@ -61,6 +61,16 @@ impl Kustomization {
         }
         Some(whole)
     }
+
+    /// Its own file and those of its bases and components, each with what it says.
+    pub fn files(&self) -> impl Iterator<Item = (PathBuf, Value)> {
+        let folders = self.included.iter().map(PathBuf::as_path);
+        self.file
+            .parent()
+            .into_iter()
+            .chain(folders)
+            .filter_map(read)
+    }
 }
 
 /// One that does not parse is left for kustomize to complain of. Flux's kind of the same name is a

@@ -6,6 +6,7 @@
 mod applied;
 mod convert;
 mod document;
+mod edit;
 mod flaw;
 mod helm;
 mod kustomization;
@@ -27,9 +28,10 @@ use foldhash::HashMap;
 
 pub use applied::{Applied, Applier, KUBECTL, is_within, outline_of, template_of};
 pub use document::YamlFile;
+pub use edit::{Draft, Drafts, FileEdit, Overlays, Resolver, Target};
 pub use helm::{HelmRevision, ReleaseSecret, Status};
 pub use render::{Renderer, Unrendered};
-pub use walk::{Found as Input, Renderable, find};
+pub use walk::{Found as Input, Piped, Renderable, find};
 
 use crate::model::{Kind, Meta, Name, Object, ObjectRef};
 use crate::report::{Failure, Report, Tally};

@@ -215,7 +215,7 @@ impl Found<'_> {
         Ok(object)
     }
 
-    fn group_and_version(&self) -> (&str, &str) {
+    pub fn group_and_version(&self) -> (&str, &str) {
         self.api_version
             .rsplit_once('/')
             .unwrap_or(("", self.api_version))

@@ -1,9 +1,11 @@
 //! One file's text, and the documents in it.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::IgnoredAny;
 
 use super::Flaw;
@@ -15,6 +17,8 @@ pub const LARGEST: usize = 64 << 20;
 
 pub struct Source {
     pub path: Arc<str>,
+    /// The regular file that it was read from.
+    pub file: Option<PathBuf>,
     text: String,
 }
 
@@ -30,13 +34,7 @@ pub struct Document {
 /// Gives text with `\n` for every line break. As in kubectl, a byte that is no character is
 /// replaced.
 pub fn decode(bytes: Vec<u8>) -> String {
-    // A byte-order mark overrides this guess.
-    let encoding = match bytes[..] {
-        [0, 1..=255, ..] => UTF_16BE,
-        [1..=255, 0, ..] => UTF_16LE,
-        _ => UTF_8,
-    };
-    let mut text = match encoding.decode(&bytes).0 {
+    let mut text = match encoding_of(&bytes).decode(&bytes).0 {
         std::borrow::Cow::Borrowed(text) if text.len() == bytes.len() => {
             String::from_utf8(bytes).unwrap_or_default()
         }
@@ -51,6 +49,15 @@ pub fn decode(bytes: Vec<u8>) -> String {
     text
 }
 
+pub fn encoding_of(bytes: &[u8]) -> &'static Encoding {
+    match (Encoding::for_bom(bytes), bytes) {
+        (Some((marked, _)), _) => marked,
+        (None, [0, 1..=255, ..]) => UTF_16BE,
+        (None, [1..=255, 0, ..]) => UTF_16LE,
+        _ => UTF_8,
+    }
+}
+
 /// Stops one byte past the limit, which is enough to refuse the input.
 pub fn read_up_to_the_limit(reader: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -62,6 +69,7 @@ impl Source {
     pub fn new(path: &str, bytes: Vec<u8>) -> Self {
         Self {
             path: path.into(),
+            file: None,
             text: decode(bytes),
         }
     }
@@ -110,6 +118,20 @@ impl Source {
 
     pub fn size(&self) -> usize {
         self.text.len()
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The whole text, with some documents replaced.
+    pub fn text_with(&self, edited: &BTreeMap<Document, String>) -> String {
+        let (mut text, mut end) = (String::new(), 0);
+        for (document, new) in edited {
+            text.extend([self.text.get(end..document.start).unwrap_or_default(), new]);
+            end = document.end;
+        }
+        text + self.text.get(end..).unwrap_or_default()
     }
 
     pub fn text_of(&self, document: Document) -> &str {

@@ -1,6 +1,6 @@
 //! Finds what lies behind the paths of a command line: charts, kustomizations and loose files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -32,9 +32,17 @@ pub struct Renderable {
     pub is_named: bool,
 }
 
+/// What standard input and other pipes held, for a run that reads its paths more than once.
+pub type Piped = HashMap<PathBuf, Vec<u8>>;
+
 /// Each path is a file, a folder, or `-` for standard input. `excludes` are patterns as in a
 /// `.gitignore`. `namespace` is for objects that name none.
-pub fn find(paths: &[PathBuf], excludes: &[String], namespace: Name) -> Result<Found> {
+pub fn find(
+    paths: &[PathBuf],
+    excludes: &[String],
+    namespace: Name,
+    mut piped: Option<&mut Piped>,
+) -> Result<Found> {
     let mut walk = Walk {
         excludes: patterns(excludes)?,
         visited: Arc::default(),
@@ -53,7 +61,7 @@ pub fn find(paths: &[PathBuf], excludes: &[String], namespace: Name) -> Result<F
     loose.errors = std::mem::take(&mut walk.errors);
     loose.notes.extend(walk.leave_files_to_kustomizations());
     for (path, strictness) in &walk.files {
-        if let Err(error) = loose.read_file(path, *strictness) {
+        if let Err(error) = loose.read_file(path, *strictness, piped.as_deref_mut()) {
             loose.errors.push(unreadable(path, &error));
         }
     }
@@ -159,18 +167,36 @@ impl Walk {
 }
 
 impl Manifests {
-    fn read_file(&mut self, path: &Path, strictness: Strictness) -> io::Result<()> {
-        if path == Path::new("-") {
-            self.add(STDIN, read_up_to_the_limit(io::stdin().lock())?);
+    fn read_file(
+        &mut self,
+        path: &Path,
+        strictness: Strictness,
+        piped: Option<&mut Piped>,
+    ) -> io::Result<()> {
+        let is_stdin = path == Path::new("-");
+        let is_file = !is_stdin && path.is_file();
+        let bytes = match piped.as_ref().and_then(|piped| piped.get(path)) {
+            Some(bytes) => bytes.clone(),
+            None if is_stdin => read_up_to_the_limit(io::stdin().lock())?,
+            None => read_up_to_the_limit(File::open(path)?)?,
+        };
+        if let (Some(piped), false) = (piped, is_file) {
+            piped.insert(path.to_owned(), bytes.clone());
+        }
+        if is_stdin {
+            self.add(STDIN, bytes);
             return Ok(());
         }
-        let bytes = read_up_to_the_limit(File::open(path)?)?;
         // Many a tool's settings are called JSON and are not.
         if strictness == Strictness::Named
             || !has_extension(path, "json")
             || source::decode(bytes.clone()).contains("apiVersion")
         {
+            let index = self.sources.len();
             self.add_text(&shown(path), bytes, strictness);
+            if let Some(source) = self.sources.get_mut(index) {
+                source.file = is_file.then(|| path.to_owned());
+            }
         }
         Ok(())
     }

@@ -23,6 +23,7 @@ pub use json::fixes_as_json;
 pub use location::Location;
 pub use output::Output;
 pub use overview::{Bar, Section};
+pub use sarif::{FileFix, Replacement};
 
 use std::collections::BTreeMap;
 
@@ -63,6 +64,8 @@ pub struct Report {
     pub policy: Option<String>,
     /// How many findings a baseline hides.
     pub baselined: usize,
+    /// What `--fix` did, as it ends the last line: "Fixed 2 findings."
+    pub fix_summary: Option<String>,
     /// The files or namespaces that were looked at. In JUnit a clean one is a test that passed.
     pub checked: Vec<String>,
     /// What comes before the findings, in the formats that are for people.
@@ -99,6 +102,8 @@ pub struct Entry {
     pub message: String,
     /// The best first.
     pub fixes: Vec<Fix>,
+    /// Those that can be made in the files. Only SARIF asks for them.
+    pub file_fixes: Vec<FileFix>,
     pub subject: Place,
     pub related: Vec<Place>,
     /// Set under [`Topic::HpaStuck`].
@@ -181,6 +186,7 @@ impl Entry {
             level,
             message: finding.fault.problem,
             fixes: finding.fault.fixes,
+            file_fixes: Vec::new(),
             subject: place(finding.fault.subject),
             related: finding.fault.related.into_iter().map(place).collect(),
             blocker: None,
@@ -217,6 +223,7 @@ impl Entry {
             level: Level::Warn,
             message,
             fixes,
+            file_fixes: Vec::new(),
             subject: Place {
                 object: hpa.clone(),
                 location: None,

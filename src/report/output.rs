@@ -54,6 +54,11 @@ impl Output {
         self.output == Format::Html
     }
 
+    /// Only this format holds the fixes as replacements of text.
+    pub fn shows_replacements(&self) -> bool {
+        self.output == Format::Sarif
+    }
+
     /// Writes the report to standard output. The exit code is 2 with errors, else 1 with a finding
     /// that fails.
     pub fn finish(&self, report: &Report) -> anyhow::Result<ExitCode> {

@@ -18,6 +18,23 @@ const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
+/// A fix as changes to the text of files.
+#[derive(Clone, Debug)]
+pub struct FileFix {
+    pub text: String,
+    pub is_safe: bool,
+    /// Those of one file are together, and in its order.
+    pub replacements: Vec<Replacement>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Replacement {
+    pub start: Location,
+    /// Just past the last character that goes.
+    pub end: Location,
+    pub text: String,
+}
+
 #[derive(Serialize)]
 struct Log<'a> {
     version: &'static str,
@@ -93,13 +110,41 @@ fn result(entry: &Entry) -> Value {
         let location = place.location.clone().unwrap_or_else(|| Location::new(place.path().into(), 1, 1));
         merged([json!({"logicalLocations": [logical]}), physical(&location)])
     });
-    json!({
+    let fixes = entry
+        .file_fixes
+        .iter()
+        .filter(|it| !it.replacements.is_empty());
+    let fixes = Vec::from_iter(fixes.map(fix));
+    let result = json!({
         "ruleId": entry.rule_id(),
         "level": level(entry.level),
         "message": message(&entry.prose()),
         "partialFingerprints": {"hpaGuard/v1": digest(&json!(entry.fingerprint()).to_string())},
         "locations": [locations.next()],
         "relatedLocations": locations.zip(1..).map(|(at, id)| merged([at, json!({"id": id})])).collect::<Value>(),
+    });
+    merged([
+        result,
+        json!({"fixes": (!fixes.is_empty()).then_some(fixes)}),
+    ])
+}
+
+fn fix(fix: &FileFix) -> Value {
+    let replacement = |Replacement { start, end, text }: &Replacement| {
+        json!({
+            "deletedRegion": {"startLine": start.line, "startColumn": start.column, "endLine": end.line, "endColumn": end.column},
+            "insertedContent": {"text": text},
+        })
+    };
+    let files = (fix.replacements).chunk_by(|a, b| a.start.path == b.start.path);
+    let changes = files.map(|file| {
+        let replacements: Value = file.iter().map(replacement).collect();
+        json!({"artifactLocation": artifact(&file[0].start), "replacements": replacements})
+    });
+    json!({
+        "description": message(&printable(&fix.text)),
+        "artifactChanges": changes.collect::<Value>(),
+        "properties": {"safe": fix.is_safe},
     })
 }
 
@@ -120,11 +165,15 @@ fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
 
-fn physical(location: &Location) -> Value {
+fn artifact(location: &Location) -> Value {
     let path = location.path.replace(std::path::MAIN_SEPARATOR, "/");
     let scheme = if path.starts_with('/') { "file://" } else { "" };
+    json!({"uri": format!("{scheme}{}", utf8_percent_encode(&path, NOT_IN_A_PATH))})
+}
+
+fn physical(location: &Location) -> Value {
     json!({"physicalLocation": {
-        "artifactLocation": {"uri": format!("{scheme}{}", utf8_percent_encode(&path, NOT_IN_A_PATH))},
+        "artifactLocation": artifact(location),
         "region": {"startLine": location.line, "startColumn": location.column},
     }})
 }

@@ -72,6 +72,7 @@ pub fn summary(report: &Report) -> String {
             counted(report.not_checked.len(), "path")
         );
     }
+    line.extend(report.fix_summary.iter().map(|text| format!(" {text}")));
     line
 }
 

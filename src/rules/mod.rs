@@ -22,6 +22,7 @@ use enumset::enum_set;
 pub use fault::{Basis, Bound, Certainty, Fault, Field, Key, Site};
 pub use finding::{Finding, Identity};
 pub use fix::{Action, Edit, Fix, any_of};
+pub use fix::{FieldChange, Operation, PathStep};
 
 use crate::model::{Kind, Kinds};
 use crate::snapshot::Snapshot;

@@ -1,11 +1,17 @@
 //! A document as a tree that knows its positions, read as kubectl reads it.
 
 mod build;
+mod patch;
+mod splice;
+mod style;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::rc::Rc;
 
 pub use build::parse;
+pub use patch::{PatchError, patch, path_to, value_at};
 use serde_json::{Number, Value};
 
 /// Whose YAML it is.
@@ -27,7 +33,7 @@ impl Dialect {
 }
 
 /// Bytes of a document, and the line (from 1) and column (from 0) at which they start.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Span {
     pub start: usize,
     pub end: usize,

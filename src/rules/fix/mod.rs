@@ -4,6 +4,7 @@ mod command;
 mod edit;
 
 pub use edit::{Action, Edit};
+pub use edit::{FieldChange, Operation, PathStep};
 
 #[derive(Clone, Debug)]
 pub struct Fix {
