@@ -3,6 +3,8 @@
 mod baseline;
 mod crowds;
 mod examples;
+mod fix;
+mod fix_property;
 mod folders;
 mod formats;
 mod input;

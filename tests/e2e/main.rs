@@ -19,6 +19,7 @@ mod examples_agree;
 mod exemptions;
 mod explain;
 mod faults;
+mod file_fixes;
 mod gateways;
 mod injectors;
 mod install;

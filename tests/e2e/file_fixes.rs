@@ -1,0 +1,176 @@
+//! `check --fix` on charts and overlays, rendered by the real Helm and kubectl.
+
+use std::fs;
+use std::process::Command;
+
+use testbed::{Helm, Scratch, Tools};
+
+const DEPLOYMENT: &str = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+      containers:
+        - name: app
+          image: nginx
+          resources: {requests: {cpu: 100m, memory: 1Gi}}
+";
+
+const HPA: &str = "\
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: web
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
+  maxReplicas: 5
+  metrics:
+    - type: Resource
+      resource:
+        name: memory
+        target: {type: AverageValue, averageValue: 512m} # half a gigabyte
+";
+
+struct Repository(Scratch);
+
+impl Repository {
+    /// A base of these two files, and the overlay `prod` with these further lines.
+    fn with(deployment: &str, hpa: &str, overlay: &str) -> Self {
+        let repository = Self(Scratch::new().unwrap());
+        repository.write("base/kustomization.yaml", "resources: [web.yaml, hpa.yaml]");
+        repository.write("base/web.yaml", deployment);
+        repository.write("base/hpa.yaml", hpa);
+        let overlay = format!("resources: [../base]\nnamePrefix: prod-\n{overlay}");
+        repository.write("prod/kustomization.yaml", &overlay);
+        repository
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    #[track_caller]
+    fn assert_fix_says(&self, arguments: &str, wanted: &str) {
+        let tools = Tools::default();
+        let programs = [tools.kubernetes("kubectl"), tools.helm(Helm::V3)];
+        let folders = programs.map(|it| it.unwrap().parent().unwrap().to_owned());
+        let output = Command::new(env!("CARGO_BIN_EXE_hpa-guard"))
+            .env_clear()
+            .env("HOME", self.0.path())
+            .env("PATH", std::env::join_paths(folders).unwrap())
+            .current_dir(self.0.path())
+            .args(["check", "--fix"])
+            .args(arguments.split(' '))
+            .output()
+            .unwrap();
+        let stdout = String::from_utf8(output.stdout).unwrap();
+        assert!(stdout.contains(wanted), "expected {wanted:?}:\n{stdout}");
+    }
+}
+
+fn fixed(text: &str) -> String {
+    text.replace("512m", "512Mi")
+}
+
+fn pinned() -> String {
+    DEPLOYMENT.replacen("spec:\n", "spec:\n  replicas: 3\n", 1)
+}
+
+#[test]
+fn a_safe_fix_goes_into_a_base_once_for_all_its_overlays() {
+    let repository = Repository::with(DEPLOYMENT, HPA, "");
+    repository.write("test/kustomization.yaml", "resources: [../base]");
+    repository.assert_fix_says(".", "no findings. Fixed 2 findings.");
+    assert_eq!(repository.read("base/hpa.yaml"), fixed(HPA));
+}
+
+#[test]
+fn a_fix_goes_into_the_patch_that_sets_the_field() {
+    let base = HPA.replace("512m", "256Mi");
+    let repository = Repository::with(DEPLOYMENT, &base, "patches: [{path: hpa.yaml}]");
+    repository.write("prod/hpa.yaml", HPA);
+    repository.assert_fix_says("prod", "no findings. Fixed 1 finding.");
+    assert_eq!(repository.read("prod/hpa.yaml"), fixed(HPA));
+    assert_eq!(repository.read("base/hpa.yaml"), base);
+}
+
+#[test]
+fn a_field_that_the_overlay_sets_too_is_left_alone() {
+    let operation =
+        "[{op: replace, path: /spec/metrics/0/resource/target/averageValue, value: 512m}]";
+    let target = "target: {kind: HorizontalPodAutoscaler, name: web}";
+    for (patch, why) in [
+        (
+            "path: hpa.yaml".to_owned(),
+            "prod/hpa.yaml and base/hpa.yaml each set the field",
+        ),
+        (
+            format!("{target}, patch: '{operation}'"),
+            "prod/kustomization.yaml may set spec.metrics[0]",
+        ),
+        (
+            format!("{target}, path: operations.yaml"),
+            "prod/operations.yaml may set spec.metrics[0]",
+        ),
+    ] {
+        let repository = Repository::with(DEPLOYMENT, HPA, &format!("patches: [{{{patch}}}]"));
+        repository.write("prod/hpa.yaml", HPA);
+        repository.write("prod/operations.yaml", operation);
+        repository.assert_fix_says("prod", why);
+        assert_eq!(
+            [
+                repository.read("base/hpa.yaml"),
+                repository.read("prod/hpa.yaml")
+            ],
+            [HPA; 2]
+        );
+    }
+
+    let repository = Repository::with(&pinned(), &fixed(HPA), "replicas: [{name: web, count: 3}]");
+    repository.assert_fix_says(
+        "prod --unsafe-fixes",
+        "prod/kustomization.yaml may set spec.replicas",
+    );
+    assert_eq!(repository.read("base/web.yaml"), pinned());
+}
+
+#[test]
+fn an_unsafe_fix_goes_into_a_base_only_if_every_overlay_asks_for_it() {
+    let repository = Repository::with(&pinned(), &fixed(HPA), "");
+    repository.write("test/kustomization.yaml", "resources: [../base]");
+    repository.assert_fix_says(
+        "prod --unsafe-fixes",
+        "not fixed: test also uses base/web.yaml",
+    );
+    assert_eq!(repository.read("base/web.yaml"), pinned());
+
+    repository.assert_fix_says(". --unsafe-fixes", "no findings. Fixed 2 findings.");
+    assert_eq!(repository.read("base/web.yaml"), DEPLOYMENT);
+}
+
+#[test]
+fn a_chart_is_told_what_its_rendered_object_needs() {
+    let repository = Repository(Scratch::new().unwrap());
+    repository.write("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    repository.write("templates/web.yaml", DEPLOYMENT);
+    repository.write("templates/hpa.yaml", HPA);
+    repository.assert_fix_says(
+        ".",
+        "not fixed: a chart's templates are not edited; in HPA web, set \
+         spec.metrics[0].resource.target.averageValue to \"512Mi\"",
+    );
+    assert_eq!(repository.read("templates/hpa.yaml"), HPA);
+}
