@@ -23,7 +23,7 @@ use std::str::FromStr;
 use enumset::enum_set;
 pub use fault::{Basis, Bound, Certainty, Fault, Field, Key, Site};
 pub use finding::{Finding, Identity};
-pub use fix::{Action, Edit, Fix, Trial, any_of, kubectl};
+pub use fix::{Action, Edit, FieldChange, Fix, Operation, PathStep, Trial, any_of, kubectl};
 
 use crate::model::{Kind, Kinds};
 use crate::snapshot::Snapshot;
