@@ -51,7 +51,7 @@ conformance: ## Compare the guard and explain with the real controllers (COUNT=1
 	HPA_GUARD_STEPS=$(TARGET_DIR)/steps.jsonl $(CARGO) test --locked --workspace --lib scaling::tests::replay -- --nocapture
 
 docs: ## Regenerate the rule pages in docs/
-	UPDATE_DOCS=1 $(CARGO) test --locked --lib rule_pages
+	UPDATE_DOCS=1 $(CARGO) test --locked --workspace --lib rule_pages
 
 BENCHES := bench-bursts bench-races bench-webhook bench-findings bench-releases bench-check
 .PHONY: $(BENCHES)

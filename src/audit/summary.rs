@@ -247,11 +247,13 @@ fn ready_line(namespaces: &[Audited]) -> Section {
         .map(|namespace| &*namespace.name)
         .filter(|name| *name != "kube-system")
         .collect();
-    let command = format!(
-        "kubectl label namespace {} {}=enforce --overwrite",
-        next.join(" "),
-        crate::model::keys::MODE
-    );
+    let label = format!("{}=enforce", crate::model::keys::MODE);
+    let words = [
+        &["kubectl", "label", "namespace"],
+        &next[..],
+        &[&label, "--overwrite"],
+    ];
+    let command = crate::text::shell_line(words.concat());
     Section::lines(
         "Next step",
         (!next.is_empty()).then(|| format!("To enforce where it is ready: {command}")),

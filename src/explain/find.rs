@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, bail};
 
 use crate::cluster::Api;
-use crate::model::{Hpa, Kind, Object, ObjectRef};
+use crate::model::{Hpa, Kind, Object, ObjectRef, Workload};
+use crate::rules::kubectl;
 use crate::text::nearest;
 
 /// `given` is `NAME`, `hpa/NAME`, or a workload as `KIND/NAME`.
@@ -45,18 +46,20 @@ pub async fn find(api: &Api, namespace: &str, given: &str) -> Result<Hpa> {
         .filter(is_named_so)
     {
         match api.get(namespace, &id).await {
-            Ok(Some(_)) if id.kind == Kind::ScaledObject => bail!(
-                "{id} has no HPA: it is paused, or KEDA has not made one. See: kubectl describe \
-                 scaledobject {name} -n {namespace}"
+            Ok(Some(found)) if id.kind == Kind::ScaledObject => bail!(
+                "{id} has no HPA: it is paused, or KEDA has not made one. See: {}",
+                kubectl("describe", found.meta(), [])
             ),
             Ok(Some(_)) if id.kind == Kind::DaemonSet => {
                 bail!("{id} has no HPA, and cannot have one")
             }
-            Ok(Some(_)) => bail!(
-                "{id} has no HPA. To give it one: kubectl autoscale {} -n {namespace} --min 2 \
-                 --max 10",
-                id.for_kubectl()
-            ),
+            Ok(Some(found)) => {
+                // An HPA at once takes the count to within its bounds.
+                let running = found.get::<Workload>().and_then(|it| it.replicas);
+                let max = running.unwrap_or(0).saturating_mul(2).max(10).to_string();
+                let command = kubectl("autoscale", found.meta(), ["--min", "2", "--max", &max]);
+                bail!("{id} has no HPA. To give it one: {command}")
+            }
             Ok(None) | Err(_) => {}
         }
     }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::Explanation;
 use crate::model::{Amounts, Resource};
-use crate::report::fixes_as_json;
+use crate::report::{fixes_as_json, owner_as_json};
 use crate::rules::diagnoses::{Blocker, ContainerUse, Limit, Reading};
-use crate::rules::{Fix, any_of};
+use crate::rules::{Fault, Fix, any_of};
 use crate::text::{counted, printable};
 
 impl Explanation<'_> {
@@ -81,6 +81,7 @@ impl Explanation<'_> {
             json!({
                 "rule": rule, "level": judged.level.as_str(), "message": fault.problem,
                 "fix": any_of(&fault.fixes), "fixes": fixes_as_json(&fault.fixes, true),
+                "owner": owner(fault),
             })
         });
         let chain = self.chain.iter().map(
@@ -118,7 +119,7 @@ fn fix_lines(fixes: &[Fix]) -> Vec<String> {
     for (index, fix) in fixes.iter().enumerate() {
         let label = if index == 0 { "Fix" } else { "Or" };
         lines.push(format!("  {label}: {}", fix.text));
-        lines.extend(fix.command().map(|command| format!("    {command}")));
+        lines.extend(fix.instruction().map(|line| format!("    {line}")));
     }
     lines
 }
@@ -134,7 +135,16 @@ fn blocker(Blocker { id, fault, .. }: &Blocker) -> Value {
         None => any_of(&fault.fixes),
     };
     let fixes = fixes_as_json(&fault.fixes, true);
-    json!({"id": id.to_string(), "message": fault.problem, "fix": fix, "fixes": fixes})
+    json!({
+        "id": id.to_string(), "message": fault.problem, "fix": fix, "fixes": fixes,
+        "owner": owner(fault),
+    })
+}
+
+fn owner(fault: &Fault) -> Option<Value> {
+    let of_fix = fault.fixes.iter().find_map(Fix::owner);
+    let owner = of_fix.or_else(|| fault.subject.object.owning_tool())?;
+    Some(owner_as_json(&owner))
 }
 
 fn container(container: &ContainerUse) -> Value {

@@ -40,16 +40,7 @@ fn hpa(version: &str, object: &mut Value) {
             .and_then(|text| serde_json::from_str::<Value>(text).ok())
             .unwrap_or_default()
     };
-    let (behavior, conditions) = (parsed(BEHAVIOR), parsed(CONDITIONS));
-    // Go writes these keys capitalised, and reads them either way.
-    let mut scale_up = json!({});
-    for (key, capitalised) in [("tolerance", "Tolerance"), ("selectPolicy", "SelectPolicy")] {
-        let found = behavior["ScaleUp"]
-            .get(capitalised)
-            .or(behavior["scaleUp"].get(key));
-        scale_up[key] = found.cloned().unwrap_or_default();
-    }
-    let behavior = json!({"scaleUp": scale_up});
+    let (behavior, conditions) = (in_camel_case(parsed(BEHAVIOR)), parsed(CONDITIONS));
 
     let metrics = match (version, &object["spec"]["metrics"]) {
         ("v1", _) => {
@@ -73,6 +64,23 @@ fn hpa(version: &str, object: &mut Value) {
             ("metrics".to_owned(), metrics),
             ("behavior".to_owned(), behavior),
         ]);
+    }
+}
+
+/// Go writes the keys of a behavior capitalised, and reads them either way.
+fn in_camel_case(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(in_camel_case).collect(),
+        Value::Object(fields) => {
+            let field = |(mut key, value): (String, Value)| {
+                if let Some(initial) = key.get_mut(..1) {
+                    initial.make_ascii_lowercase();
+                }
+                (key, in_camel_case(value))
+            };
+            fields.into_iter().map(field).collect()
+        }
+        other => other,
     }
 }
 

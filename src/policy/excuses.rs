@@ -1,7 +1,7 @@
 //! Why a write is not denied for a finding that it introduces, and what to do if it is.
 
 use super::{Change, Changes, Policy, Softened, is_shielded_by_owner};
-use crate::model::{Kind, Kinds, Object};
+use crate::model::{Kind, Kinds, Object, Workload};
 use crate::rules::{Action, Fault, Field, Finding, Fix, kubectl};
 
 const ARGO_CD: &[&str] = &["argocd-*"];
@@ -126,6 +126,12 @@ impl Policy {
         };
         let fix =
             format!("if you are removing the {kind}, delete it first{or_changing}: `{command}`");
-        fault.fixes.insert(0, fix.into());
+        // A manifest that has set a count all along is more likely applied again than rid of its
+        // HPA, and deleting that would let it take the pods.
+        let stored = change.stored.as_ref().and_then(Object::get::<Workload>);
+        let was_pinned = stored.is_some_and(|workload| workload.declared.is_some());
+        let is_unlikely = was_pinned && fault.subject.field == Field::REPLICAS;
+        let place = if is_unlikely { fault.fixes.len() } else { 0 };
+        fault.fixes.insert(place, fix.into());
     }
 }

@@ -120,11 +120,13 @@ fn finding(entry: &Entry) -> Markup {
 fn stuck(report: &Report) -> BTreeMap<String, Vec<&Entry>> {
     let mut stuck: BTreeMap<String, Vec<&Entry>> = BTreeMap::new();
     for entry in report.findings.iter().filter(|entry| entry.has_commands()) {
-        let is_off = matches!(
-            entry.topic,
-            Topic::Rule(RuleId::ScalingPaused | RuleId::ScaleUpDisabled)
-        );
-        if is_off || entry.blocker.is_some() || entry.hpa_status.is_some() {
+        let stops_it = match entry.topic {
+            Topic::Rule(RuleId::ScalingPaused | RuleId::ScaleUpDisabled) => true,
+            // The controller may not have looked at it yet.
+            Topic::Rule(rule) => rule.rule().shows_in_hpa_status && entry.level == Level::Deny,
+            Topic::HpaStatus | Topic::HpaStuck => true,
+        };
+        if stops_it || entry.hpa_status.is_some() {
             stuck.entry(entry.subject.path()).or_default().push(entry);
         }
     }

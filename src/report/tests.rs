@@ -20,7 +20,7 @@ fn a_finding_in_no_file_names_its_object_and_shows_the_hpas_status() {
      |
      = namespace: shop
      = status: FailedGetScale: \u{1b}[2Jno
-     = fix: read its events: kubectl describe hpa web -n shop
+     = fix: read its events: kubectl describe hpa/web -n shop
 
     Checked 1 namespace: 1 warning.
     ");

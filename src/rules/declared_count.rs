@@ -12,13 +12,16 @@ pub(super) const ARGO_CD: &str = "add /spec/replicas to ignoreDifferences, with 
 /// `live` is the count that is to stay.
 pub(super) fn stop_declaring(view: &View, workload: &Meta, declared: &Declared, live: i32) -> Fix {
     let prepared = |how: &str, action| {
-        let text = format!("remove spec.replicas from the manifest, and before you apply it {how}");
+        let text = format!("remove spec.replicas from the manifest, and {how} before you apply it");
         Fix::new(text, [Edit::new(workload, action)]).quoting_command()
     };
     match declared {
         _ if workload.is_by_argo_cd() => ARGO_CD.into(),
-        Declared::LastApplied => prepared("use set-last-applied", Action::ForgetReplicas),
-        Declared::Applied(_) => prepared("hand the field over", Action::HandOverReplicas(live)),
+        Declared::LastApplied => prepared("run kubectl's set-last-applied", Action::ForgetReplicas),
+        Declared::Applied(_) => prepared(
+            "hand it to another field manager",
+            Action::HandOverReplicas(live),
+        ),
         // The HPA has taken the field over, or else Helm would be seen to apply it.
         Declared::InRelease {
             is_server_side: true,

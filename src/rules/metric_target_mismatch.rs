@@ -83,7 +83,9 @@ fn fault(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
             let text = "keep the type and use averageValue".into();
             fault(retype).or(to(text, Measure::AverageValue(amount)))
         }
-        (TargetType::AverageValue, _) => fault(retype).or("keep the type and use averageValue"),
+        (TargetType::AverageValue, _) => {
+            fault(retype).or("keep the type, and give averageValue an amount for each pod")
+        }
         _ => fault(retype),
     })
 }

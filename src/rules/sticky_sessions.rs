@@ -38,7 +38,8 @@ pub const RULE: Rule = Rule {
         Not read: products' own route kinds, controller-wide defaults, policies and backends in
         another namespace, and which implementation serves a Gateway. Traefik's provider for nginx
         annotations pins in any mode, but its IngressClass looks like ingress-nginx's, so that is
-        reported as [hashed-sessions](hashed-sessions.md)."},
+        reported as [hashed-sessions](hashed-sessions.md). ingress-nginx itself was retired in March
+        2026; its annotations are still read, for the installs that remain and for Traefik."},
     fix: indoc! {"
         Keep session state outside the pod and remove the setting. If the pinning is intended,
         annotate the object with `hpa-guard.io/ignore: sticky-sessions`."},

@@ -96,16 +96,6 @@ impl Snapshot<'_> {
         Some(resource.round_up(measured.filter_map(|it| it.get(resource)).max()?))
     }
 
-    /// A request from the container's measured use. `None` where nothing was measured.
-    pub fn measured_request(&self, container: &str, resource: Resource) -> Option<Quantity> {
-        // An idle container uses nothing, but a request of zero gives no utilization.
-        let least = match resource {
-            Resource::Cpu => Quantity::from_millis(10),
-            Resource::Memory => Quantity::MEBI,
-        };
-        Some(self.highest_use(container, resource)?.max(least))
-    }
-
     /// The pod that the workload would make now: a copy of its newest, which has its sidecars and
     /// defaults already, or else its template with the forecast.
     pub fn next_pod(&self) -> Option<Pod> {

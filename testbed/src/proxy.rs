@@ -36,6 +36,8 @@ pub enum Fault {
     /// Answers a watch as the API server does when its history is gone: 200, then an error event
     /// with code 410.
     Compacted,
+    /// Answers with this JSON itself.
+    Answer(&'static str),
 }
 
 type Matcher = Box<dyn Fn(&Call) -> bool + Send>;
@@ -175,6 +177,9 @@ async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response
     let _in_flight = InFlight::begin(&shared, &call);
     if let Some(Fault::Refuse(code)) = fault {
         return failure(StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));
+    }
+    if let Some(Fault::Answer(json)) = fault {
+        return json.into_response();
     }
     if let Some(Fault::Compacted) = fault {
         let status = json!({"apiVersion": "v1", "kind": "Status", "metadata": {}, "reason": "Expired", "code": 410});

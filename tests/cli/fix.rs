@@ -48,9 +48,10 @@ fn fixed(text: &str) -> String {
     text.replace("512m", "512Mi")
 }
 
-/// Adds a finding whose unsafe fix removes the line.
-fn pinned(text: &str) -> String {
-    text.replacen("spec:\n", "spec:\n  replicas: 3\n", 1)
+/// Adds a finding whose unsafe fix writes `Max`.
+fn never_up(text: &str) -> String {
+    let behavior = "  behavior:\n    scaleUp: {selectPolicy: Disabled}\n  maxReplicas";
+    text.replacen("  maxReplicas", behavior, 1)
 }
 
 fn read(folder: &Folder, name: &str) -> String {
@@ -64,9 +65,9 @@ fn assert_says(text: &str, wanted: &str) {
 
 #[test]
 fn only_safe_fixes_are_made_unless_unsafe_ones_are_asked_for() {
-    let folder = Folder::with(&[("web.yaml", &pinned(&fixable()))]);
+    let folder = Folder::with(&[("web.yaml", &never_up(&fixable()))]);
     assert!(!folder.run("check .").stdout.contains("Fixed"));
-    assert_eq!(read(&folder, "web.yaml"), pinned(&fixable()));
+    assert_eq!(read(&folder, "web.yaml"), never_up(&fixable()));
 
     let run = folder.run("check . --fix --fail-on warn");
     assert_says(
@@ -75,21 +76,23 @@ fn only_safe_fixes_are_made_unless_unsafe_ones_are_asked_for() {
     );
     assert_eq!(
         (run.code, read(&folder, "web.yaml")),
-        (1, pinned(&fixed(&fixable())))
+        (1, never_up(&fixed(&fixable())))
     );
 
     let run = folder.run("check . --fix --unsafe-fixes --fail-on warn");
     assert_says(&run.stdout, "no findings. Fixed 1 finding.\n");
     assert_eq!(
         (run.code, read(&folder, "web.yaml")),
-        (0, fixed(&fixable()))
+        (0, never_up(&fixed(&fixable())).replace("Disabled", "Max"))
     );
 }
 
 #[test]
 fn what_is_left_is_reported_at_its_new_line() {
     let orphan = HPA.replace("web", "other");
-    let folder = Folder::with(&[("web.yaml", &joined(&[&pinned(&fixable()), &orphan]))]);
+    let budget = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: web}\nspec:\n  \
+                  minAvailable:\n    1\n  selector: {matchLabels: {app: web}}\n";
+    let folder = Folder::with(&[("web.yaml", &joined(&[&fixable(), budget, &orphan]))]);
     let run = folder.run("check . --fix --unsafe-fixes -o json");
     run.assert_finds(0, &["missing-target"]);
     assert_eq!(run.json()["fixed"], 2);
@@ -240,7 +243,7 @@ fn flags_that_would_be_ignored_are_refused() {
 
 #[test]
 fn the_replacements_in_sarif_give_what_fix_gives() {
-    let text = pinned(&fixable())
+    let text = never_up(&fixable())
         .replace("target: {", "target: {é: é, ")
         .replace('\n', "\r\n");
     let folder = Folder::with(&[("my web.yaml", &text)]);

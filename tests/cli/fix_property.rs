@@ -69,15 +69,22 @@ impl Writer {
                 "512m",
             )
         };
-        if !is_fixed && !matches!(self.layout, Layout::Aliased | Layout::Merged) {
-            objects[0]["spec"]["replicas"] = 3.into();
-        }
         let memory = json!({"type": "AverageValue", "averageValue": memory});
         objects[1]["spec"]["metrics"] = json!([
             {"type": "Resource", "resource": {"name": "cpu", "target": cpu}},
             {"type": "Resource", "resource": {"name": "memory", "target": memory}},
         ]);
-        objects.into()
+        // Its fix removes a field, and is not safe.
+        let worker = format!("worker-{}", self.seed);
+        let mut scaled_object = json!({
+            "apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"name": worker},
+            "spec": {"scaleTargetRef": {"name": worker}, "minReplicaCount": 2, "triggers": [{"type": "queue"}]},
+        });
+        if !is_fixed {
+            scaled_object["spec"]["idleReplicaCount"] = 1.into();
+        }
+        let deployment = as_json(&objects[0].to_string().replace(&name, &worker));
+        [objects, [deployment, scaled_object]].concat()
     }
 
     fn file(&self, is_fixed: bool) -> Vec<u8> {
@@ -87,7 +94,7 @@ impl Writer {
             Vec::from_iter(
                 objects
                     .iter()
-                    .zip(["/0", "/1"])
+                    .zip(["/0", "/1", "/2", "/3"])
                     .map(|(it, path)| write(it, path)),
             )
         };
@@ -178,7 +185,7 @@ impl Writer {
         let (margin, step) = (" ".repeat(column), 2 + 2 * self.choose("indent", "", 2));
         let mut text = String::new();
         for (path, key, child) in children {
-            if !path.ends_with("replicas") && self.choose("heading", &path, 8) == 0 {
+            if !path.ends_with("idleReplicaCount") && self.choose("heading", &path, 8) == 0 {
                 text += &format!("\n\n{margin}# averageValue: 70");
             }
             if value.is_array() {

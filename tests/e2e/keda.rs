@@ -108,7 +108,7 @@ fn what_keda_would_give_up_on_is_denied() {
         .set("/spec/idleReplicaCount", 1);
     ns.dry_run()
         .create(&idle)
-        .assert_warned("idle-replicas", &["minReplicaCount: 1"]);
+        .assert_warned("idle-replicas", &["between 1 and 3 pods. Fix: remove it"]);
     ns.create(&scaled_object("queue")).assert_clean();
 }
 

@@ -81,7 +81,7 @@ fn a_warning_keeps_its_meaning_and_its_command_with_long_names() {
     ns.given([&web]);
     ns.set_mode("warn");
     let command = format!(
-        "`kubectl scale deployment/{name} --replicas=1 -n {}`",
+        "`kubectl scale deployment/{name} -n {} --replicas=1`",
         ns.name
     );
     eventually("warn mode", || {

@@ -14,7 +14,7 @@ fn count(replicas: u64) -> Value {
     json!({"spec": {"replicas": replicas}})
 }
 
-fn start_preserving(cluster: &Arc<Cluster>, options: GuardOptions) -> Bed {
+pub fn start_preserving(cluster: &Arc<Cluster>, options: GuardOptions) -> Bed {
     let options = options
         .scope(&unique_name())
         .chart_value("preserveReplicas.enabled=true");

@@ -98,29 +98,11 @@ fn anyone_gets_out_by_annotating_the_hpa() {
             ns.manager(manager)
                 .patch(&web, &json!({"spec": {"replicas": 2}}))
         };
-        lower().assert_denied(RULE, &["from 4 to 2", EXEMPT]);
+        lower().assert_denied(RULE, &["from 4 to 2"]);
         ns.kubectl(EXEMPT).assert_admitted();
         lower().assert_clean();
         assert_eq!(ns.replicas(&web), 2);
     }
-}
-
-#[test]
-fn the_command_in_the_message_keeps_an_earlier_exemption() {
-    let web = deployment("web");
-    let ns = at_rest(&web);
-    ns.kubectl(&format!(
-        "annotate hpa scaler {IGNORE}=sticky-sessions,$(typo)"
-    ))
-    .assert_admitted();
-    let lower = || ns.patch(&web, &json!({"spec": {"replicas": 2}}));
-    let command = format!(
-        "annotate hpa scaler {IGNORE}=sticky-sessions,{RULE} -n {} --overwrite",
-        ns.name
-    );
-    lower().assert_denied(RULE, &[&format!("`kubectl {command}`")]);
-    ns.kubectl(&command).assert_admitted();
-    lower().assert_clean();
 }
 
 #[test]

@@ -136,6 +136,8 @@ impl Apply<'_> {
         };
         let stored = self.with_declared_count(stored);
         let (meta, live) = (object.meta_mut(), stored.meta());
+        // A manifest may leave its namespace to the command line.
+        meta.namespace = live.namespace.clone();
         meta.uid = live.uid.clone();
         meta.controller = meta.controller.take().or_else(|| live.controller.clone());
         meta.owner = meta.owner.take().or_else(|| live.owner.clone());

@@ -9,7 +9,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::merge::{Merge, Owners, fields_of};
 pub use self::outline::outline_of;
@@ -56,7 +56,7 @@ impl Applied {
             .unwrap_or_default();
         Self {
             object: Merge::client_side(kind).of(
-                written,
+                &as_sent(written),
                 stored,
                 &Owners::one(&fields_of(&previous)),
             ),
@@ -67,7 +67,7 @@ impl Applied {
 
     fn by_helm(kind: Kind, written: &Value, stored: &Value, previous: &Outline) -> Self {
         let fields = outline::fields_in(stored, previous);
-        let mut sent = written.clone();
+        let mut sent = as_sent(written);
         // Helm patches a custom resource from manifest to manifest, without a look at what is
         // stored. So it does not send a value that both have.
         if kind.is_custom_resource() {
@@ -113,6 +113,15 @@ impl Applied {
             is_exact,
         }
     }
+}
+
+/// kubectl and Helm add annotations of their own, so they never remove that map whole.
+fn as_sent(manifest: &Value) -> Value {
+    let mut sent = manifest.clone();
+    if let Some(metadata) = sent.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.entry("annotations").or_insert(json!({}));
+    }
+    sent
 }
 
 pub fn template_of(workload: &Value) -> &Value {

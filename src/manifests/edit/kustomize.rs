@@ -15,12 +15,11 @@ use crate::model::Meta;
 use crate::rules::{FieldChange, Operation, PathStep};
 
 /// The keys of a kustomization whose entries can set a field that a fix changes.
-const TRANSFORMING: [&str; 6] = [
+const TRANSFORMING: [&str; 5] = [
     "patches",
     "patchesJson6902",
     "patchesStrategicMerge",
     "replacements",
-    "replicas",
     "transformers",
 ];
 /// How many files and folders are looked at in the search for other overlays.

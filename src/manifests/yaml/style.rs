@@ -58,6 +58,12 @@ impl Style {
         match value {
             Value::String(text) if old.starts_with('\'') && is_word(text) => format!("'{text}'"),
             Value::String(text) if old.starts_with('"') => double_quoted(text),
+            // Text without quotes shows that this is no JSON, whatever the keys look like.
+            _ if is_word(old) && matches!(resolve(old.into()), Content::Text(_)) => Self {
+                is_json: false,
+                ..self
+            }
+            .flow(value),
             _ => self.flow(value),
         }
     }

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 
 use super::{Blocker, BlockerId, Situation};
 use crate::model::{Direction, Rescale};
-use crate::rules::Action;
+use crate::rules::{Action, Fix};
 use crate::scaling::count;
 
 /// The API server keeps an Event for an hour after it last happened.
@@ -81,7 +81,7 @@ fn flapping(situation: &Situation, events: &[Rescale]) -> Option<Blocker> {
     );
     let minutes = ((cycle * 3).as_secs() / 60 + 1).max(5);
     let seconds = count((minutes * 60).min(LONGEST_WINDOW));
-    let longer = crate::rules::Fix::new(
+    let longer = Fix::new(
         format!("make it wait {seconds} s before it scales down"),
         [situation.edit(Action::SetWindow(Direction::Down, seconds))],
     );

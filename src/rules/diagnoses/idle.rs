@@ -5,12 +5,11 @@
 
 use super::{Blocker, BlockerId, Reading, Situation, pods};
 use crate::model::{Measure, Metric, Quantity, Resource};
+use crate::rules::measured::IDLE_CPU;
 use crate::rules::{Action, Edit, Fault, Fix, Key, RuleId};
 use crate::scaling;
 
-/// A pod that uses no more cpu than this is taken to serve no load.
-const IDLE_CPU: Quantity = Quantity::from_millis(20);
-/// Nor does one whose request is this many times what it uses.
+/// A pod whose cpu request is this many times what it uses is also taken to serve no load.
 const IDLE_REQUEST_FACTOR: i32 = 10;
 /// A fix puts idle usage at half of the target. Any higher, and two pods would never become one.
 const HEADROOM: i32 = 2;

@@ -1,8 +1,8 @@
 //! `metric-unavailable`: a metric has no value.
 
 use super::{Blocker, BlockerId, Reading, Situation};
-use crate::model::{Metric, Resource, Source};
-use crate::rules::{Edit, Fix, RuleId};
+use crate::model::{Metric, Source};
+use crate::rules::{Fix, RuleId};
 use crate::scaling::NoValue;
 
 pub(super) fn check(situation: &Situation) -> Vec<Blocker> {
@@ -32,8 +32,7 @@ fn unavailable(situation: &Situation, reading: &Reading) -> Option<Blocker> {
         } => {
             let highest = situation.snapshot.highest_use(container, *resource);
             problem.extend(highest.map(|used| format!(". It now uses up to {used}")));
-            let measured = measured_request(situation, container, *resource).map(|fix| vec![fix]);
-            measured.or_else(|| fixes_of(&[RuleId::MissingRequest, RuleId::ForeignPods]))
+            fixes_of(&[RuleId::MissingRequest, RuleId::ForeignPods])
         }
         NoValue::Other(_) => fixes_of(&[
             RuleId::MetricsUnavailable,
@@ -61,18 +60,4 @@ fn in_lower_case(metric: &Metric) -> Option<Fix> {
     let fix =
         format!("have the adapter serve it as {asked}, since the controller asks in lower case");
     (metric.source == Source::External && asked != *metric.name).then(|| fix.into())
-}
-
-fn measured_request(situation: &Situation, container: &str, resource: Resource) -> Option<Fix> {
-    situation.cause(&[RuleId::MissingRequest])?;
-    let request = situation.snapshot.measured_request(container, resource)?;
-    let edit = Edit::requests(
-        situation.snapshot.template()?,
-        container,
-        &[(resource, request)],
-    )?;
-    Some(Fix::new(
-        format!("request {request} of {resource} for container {container}"),
-        [edit],
-    ))
 }

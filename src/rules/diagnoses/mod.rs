@@ -87,6 +87,10 @@ impl<'a> Diagnosis<'a> {
         };
         blockers.extend(target::unexplained_complaint(&situation, &blockers));
         blockers.sort_by_key(|blocker| blocker.id);
+        // A repeat has the fixes of its finding, which were tried as that.
+        for blocker in blockers.iter_mut().filter(|it| !it.is_repeat) {
+            situation.trial().check(&mut blocker.fault, None);
+        }
         Self {
             situation,
             blockers,

@@ -3,7 +3,7 @@
 use super::decision::Decision;
 use super::{Reach, Reading, reading};
 use crate::model::{Amounts, Hpa, Kind, Meta, Metric, Name, Pod, Quantity, Resource};
-use crate::rules::{Action, Edit, Fault, Field, Finding, Fix, RuleId, Settings};
+use crate::rules::{Action, Edit, Fault, Field, Finding, Fix, Level, RuleId, Settings, Trial};
 use crate::scaling::{Controller, count};
 use crate::snapshot::{Runtime, Snapshot};
 
@@ -20,6 +20,7 @@ pub struct Situation<'a> {
     pub readings: Vec<Reading<'a>>,
     pub decision: Decision,
     pub reach: Reach,
+    settings: Settings,
 }
 
 /// What one container requests, and what it uses in the measured pods.
@@ -54,6 +55,10 @@ impl<'a> Situation<'a> {
             readings: Vec::new(),
             decision: Decision::default(),
             reach: Reach::default(),
+            settings: Settings {
+                exemptions_forbidden: true,
+                ..Settings::default()
+            },
         };
         situation.readings = reading::of_each_metric(&situation);
         situation.decision = Decision::of(&situation);
@@ -77,14 +82,22 @@ impl<'a> Situation<'a> {
     }
 
     pub(super) fn causes(&self, rules: &[RuleId]) -> impl Iterator<Item = Finding> {
-        let settings = Settings {
-            exemptions_forbidden: true,
-            ..Settings::default()
-        };
         rules.iter().flat_map(move |rule| {
-            let faults = (rule.rule().check)(self.snapshot, &settings).into_iter();
-            faults.map(|fault| Finding { rule: *rule, fault })
+            let faults = (rule.rule().check)(self.snapshot, &self.settings).into_iter();
+            faults.map(move |fault| {
+                let mut finding = Finding { rule: *rule, fault };
+                self.trial().check_finding(&mut finding);
+                finding
+            })
         })
+    }
+
+    pub(super) fn trial(&self) -> Trial<'_, 'a> {
+        Trial {
+            snapshot: self.snapshot,
+            settings: &self.settings,
+            enabled: &|rule| rule.rule().level != Level::Off,
+        }
     }
 
     /// The containers that run for the life of the newest pod.

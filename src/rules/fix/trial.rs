@@ -75,12 +75,17 @@ impl Trial<'_, '_> {
                         ));
                     }
                 },
-                Some(Objection::Brings(mut finding)) => finding.fault.fixes.swap_remove(0),
+                Some(Objection::Brings(finding)) => match finding.fault.fixes.into_iter().next() {
+                    Some(cure) if !cure.edits.is_empty() => cure,
+                    _ => {
+                        return Err(format!(
+                            "{}, though that leads to {}",
+                            fix.text, finding.rule
+                        ));
+                    }
+                },
             };
             fix.text = format!("{}, and {}", fix.text, addition.text);
-            if addition.edits.is_empty() {
-                break;
-            }
             fix.is_safe &= addition.is_safe;
             fix.edits.extend(addition.edits);
         }

@@ -13,6 +13,18 @@ fn examples_and_edge_cases() {
             &format!("status: {{desiredReplicas: {count}}}, spec:"),
         )
     };
+    let twenty = || with_replicas(&healthy(), 20) + &hpa_with("maxReplicas: 30");
+    let service = |app: &str| {
+        object(
+            "v1",
+            "Service",
+            "",
+            &format!("spec: {{selector: {{app: {app}}}}}"),
+        )
+    };
+    let beside = |count| {
+        twenty() + &service("web") + &with_replicas(&healthy(), count).replace("web", "next")
+    };
     check_rule(
         RuleId::ReplicasDrop,
         &[
@@ -34,6 +46,26 @@ fn examples_and_edge_cases() {
             (
                 "created after an HPA that has never run",
                 wanting(0) + THEN + &healthy(),
+                &[],
+            ),
+            (
+                "a maximum far below the count",
+                twenty() + THEN + &hpa_with("maxReplicas: 3"),
+                &["warn"],
+            ),
+            (
+                "a maximum a little below it",
+                twenty() + THEN + &hpa_with("maxReplicas: 15"),
+                &[],
+            ),
+            (
+                "a Service that moves to a small workload",
+                beside(2) + THEN + &service("next"),
+                &["warn"],
+            ),
+            (
+                "one that moves to a large one",
+                beside(18) + THEN + &service("next"),
                 &[],
             ),
         ],

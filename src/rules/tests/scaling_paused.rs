@@ -7,9 +7,9 @@ fn examples_and_edge_cases() {
         RuleId::ScalingPaused,
         &[
             (
-                "an HPA that may go to zero",
+                "an HPA that may go to zero, and did not",
                 paused() + &hpa_with("minReplicas: 0, maxReplicas: 5"),
-                &[],
+                &["warn"],
             ),
             (
                 "KEDA's HPA",

@@ -18,6 +18,11 @@ fn examples_and_edge_cases() {
                 &[],
             ),
             (
+                "70 cores for a pod that requests 100m",
+                healthy() + &resource_metric("cpu", "type: AverageValue, averageValue: 70"),
+                &["warn"],
+            ),
+            (
                 "an amount above the limit",
                 limited() + &resource_metric("memory", "type: AverageValue, averageValue: 2Gi"),
                 &["warn"],

@@ -80,7 +80,7 @@ fn a_missing_request_comes_with_the_container_s_usage() {
         "has no cpu request. It now uses up to 65m",
     );
     assert!(
-        text(&found["fix"]).ends_with("-c logs --requests cpu=65m"),
+        text(&found["fix"]).ends_with("-c logs --requests cpu=130m"),
         "{found}"
     );
     follow(&found);

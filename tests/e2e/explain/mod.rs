@@ -8,9 +8,9 @@ mod incidents;
 mod reads;
 mod reports;
 
-use testbed::{Api, Invocation, Outcome, Usage};
+use testbed::{Api, Outcome, Usage};
 
-use crate::support::auditing::{hpa_guard, text};
+use crate::support::auditing::{commands, hpa_guard, in_a_shell, text};
 use crate::support::*;
 
 /// A namespace that is not guarded, in which each container uses this much cpu.
@@ -65,19 +65,9 @@ fn blocked(ns: &Namespace, id: &str, message: &str) -> Value {
     blocker(|| run(ns, "explain deployment/web -o json"), id, message)
 }
 
-/// Runs a line in a shell that has the real kubectl.
 #[track_caller]
 fn paste(command: &str) {
-    let cluster = &bed().cluster;
-    let kubectl = cluster.tools().kubernetes("kubectl").unwrap();
-    Invocation::new("/bin/sh")
-        .args(["-c", command])
-        .env("PATH", kubectl.parent().unwrap())
-        .env("KUBECONFIG", cluster.kubeconfig())
-        .env("KUBECACHEDIR", cluster.scratch().path().join("kubectl"))
-        .env("KUBERC", "off")
-        .run()
-        .assert_admitted();
+    in_a_shell(&bed().cluster, command).assert_admitted();
 }
 
 /// Pastes the kubectl command in a blocker's `fix`.
@@ -86,12 +76,6 @@ fn follow(blocker: &Value) {
     let fix = text(&blocker["fix"]);
     let command = &fix[fix.find("kubectl ").expect(fix)..];
     paste(command.split('`').next().unwrap());
-}
-
-/// The commands of a blocker's `fixes`.
-fn commands(blocker: &Value) -> Vec<&str> {
-    let fixes = blocker["fixes"].as_array().unwrap().iter();
-    fixes.filter_map(|fix| fix["command"].as_str()).collect()
 }
 
 /// The ids of the blockers, the root cause first.
@@ -167,8 +151,4 @@ fn eventually_free(ns: &Namespace) {
     eventually("nothing to block", || {
         run(ns, "explain deployment/web").code == Some(0)
     });
-}
-
-fn quota(hard: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "compute"}, "spec": {"hard": hard}})
 }

@@ -107,6 +107,11 @@ fn assert_is_whole_and_harmless(dom: &str) {
         "Deployment &lt;img src=x&gt;",
         "min 1, current 1, reachable 5, max 5",
         "<b>team=shop</b>",
+        "Context testbed, at 127.0.0.1:",
+        "<b>1</b>cannot scale now",
+        r##"<a href="#duplicate-hpa">"##,
+        r#"id="duplicate-hpa""#,
+        r#"<pre class="command">kubectl delete hpa/"#,
     ] {
         assert!(dom.contains(shown), "{shown}: {dom}");
     }

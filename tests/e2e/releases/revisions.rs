@@ -129,7 +129,7 @@ fn without_a_record_the_hpa_that_helm_has_left_is_reported_at_the_end() {
     let failed = [web.clone(), hpa("a", &web), refused_ingress()];
     for helm in BOTH {
         let ns = inherited(helm, &[std::slice::from_ref(&web), &failed]);
-        let command = format!("delete hpa a -n {}", ns.name);
+        let command = format!("delete hpa/a -n {}", ns.name);
         release(&ns, helm, &[web.clone(), hpa("b", &web)])
             .assert_warned("duplicate-hpa", &["HPA a", "HPA b"])
             .assert_warned("hpa-guard", &[&format!("`kubectl {command}`")]);
@@ -172,7 +172,7 @@ fn dropping_a_pinned_count_is_denied_up_front_and_both_fixes_work() {
     let fixes = [
         "from 5 to 1",
         "Fix: keep spec.replicas in the chart, at 5",
-        "label the namespace hpa-guard.io/replicas=preserve",
+        "hpa-guard.io/replicas=preserve",
     ];
     release(&ns, Helm::V3, &dropped).assert_denied("replicas-overwrite", &fixes);
     assert_eq!(contents(&ns), before);

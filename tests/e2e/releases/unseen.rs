@@ -48,7 +48,7 @@ fn the_first_fix_gets_kubectl_through_turning_autoscaling_off() {
         ns.kubectl("scale deployment/web --replicas=4")
             .assert_clean();
         ns.given([&scaler(&web)]);
-        let command = format!("delete hpa scaler -n {}", ns.name);
+        let command = format!("delete hpa/scaler -n {}", ns.name);
         let texts = [
             "Fix: if you are removing the HPA, delete it first",
             &format!("`kubectl {command}`"),

@@ -75,7 +75,7 @@ fn the_stock_chart_turns_autoscaling_on_and_off() {
         upgrade("resources.requests.cpu=100m,replicaCount=3").assert_clean();
 
         let on = upgrade("resources.requests.cpu=100m,autoscaling.enabled=true");
-        let command = format!("kubectl scale deployment/web --replicas=3 -n {}", ns.name);
+        let command = format!("kubectl scale deployment/web -n {} --replicas=3", ns.name);
         assert_eq!(
             on.assert_warned("replicas-drop", &["from 3 to 1", &command])
                 .warnings

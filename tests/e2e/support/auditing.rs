@@ -25,6 +25,24 @@ pub fn hpa_guard_with(kubeconfig: &Path, line: &str, objects: &[&Value]) -> Outc
         .run()
 }
 
+/// Runs a line in a shell that has the real kubectl, and no other program.
+pub fn in_a_shell(cluster: &Cluster, command: &str) -> Outcome {
+    let kubectl = cluster.tools().kubernetes("kubectl").unwrap();
+    Invocation::new("/bin/sh")
+        .args(["-c", command])
+        .env("PATH", kubectl.parent().unwrap())
+        .env("KUBECONFIG", cluster.kubeconfig())
+        .env("KUBECACHEDIR", cluster.scratch().path().join("kubectl"))
+        .env("KUBERC", "off")
+        .run()
+}
+
+/// The commands in the `fixes` of a finding or a blocker.
+pub fn commands(finding: &Value) -> Vec<&str> {
+    let fixes = finding["fixes"].as_array().unwrap().iter();
+    fixes.filter_map(|fix| fix["command"].as_str()).collect()
+}
+
 /// Each finding of a JSON report as `level rule namespace/name`.
 #[track_caller]
 pub fn findings(outcome: &Outcome) -> Vec<String> {

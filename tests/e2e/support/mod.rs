@@ -3,11 +3,13 @@
 pub mod auditing;
 mod bed;
 mod custom;
+mod fronts;
 mod objects;
 mod replicas;
 
 pub use bed::*;
 pub use custom::*;
+pub use fronts::*;
 pub use objects::*;
 pub use replicas::*;
 pub use serde_json::{Value, json};

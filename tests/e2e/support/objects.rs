@@ -116,6 +116,10 @@ pub fn limit_range(limits: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "defaults"}, "spec": {"limits": [limits]}})
 }
 
+pub fn quota(hard: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "compute"}, "spec": {"hard": hard}})
+}
+
 /// What the API server would send for the creation of `object`.
 pub fn review(namespace: &str, object: &Value) -> Value {
     let (group, version) = object["apiVersion"]

@@ -327,15 +327,17 @@ impl<'a> Player<'a> {
     fn follow_first_fix(&mut self, denial: &str, change: &Change) -> Result<bool> {
         let (_, fix) = denial.split_once("Fix: ").context("a denial has no fix")?;
         let mut hpas = Vec::new();
-        if fix.starts_with("if you are removing the HPA, delete it first")
-            && let Some((_, command)) = fix.split_once("`kubectl delete hpa ")
+        // Whoever is removing the HPA takes the fix that says so, wherever it stands.
+        let dropped = change.from.map(|from| from.dropped_by(change.to));
+        let is_removing = dropped.iter().flatten().any(is_hpa);
+        let removal = "if you are removing the HPA, delete it first";
+        if (fix.starts_with(removal) || (is_removing && fix.contains(removal)))
+            && let Some((_, command)) = fix.split_once("`kubectl delete hpa/")
             && let Some((names, _)) = command.split_once(" -n ")
         {
             hpas.extend(names.split(' ').map(|name| hpa(name, &Value::Null)));
         } else if fix.starts_with("keep one HPA with all the metrics") {
-            if let Some(from) = change.from {
-                hpas = from.dropped_by(change.to);
-            }
+            hpas = dropped.unwrap_or_default();
             hpas.retain(is_hpa);
         } else if !fix.starts_with("set ") {
             return Ok(false);

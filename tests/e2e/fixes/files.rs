@@ -85,8 +85,9 @@ fn fixed(text: &str) -> String {
     text.replace("512m", "512Mi")
 }
 
-fn pinned() -> String {
-    DEPLOYMENT.replacen("spec:\n", "spec:\n  replicas: 3\n", 1)
+/// With one finding, whose unsafe fix writes `Max`.
+fn with_select_policy(policy: &str) -> String {
+    fixed(HPA) + &format!("  behavior: {{scaleUp: {{selectPolicy: {policy}}}}}\n")
 }
 
 #[test]
@@ -109,8 +110,7 @@ fn a_fix_goes_into_the_patch_that_sets_the_field() {
 
 #[test]
 fn a_field_that_the_overlay_sets_too_is_left_alone() {
-    let operation =
-        "[{op: replace, path: /spec/metrics/0/resource/target/averageValue, value: 512m}]";
+    let operation = r#"[{"op": "replace", "path": "/spec/metrics/0/resource/target/averageValue", "value": "512m"}]"#;
     let target = "target: {kind: HorizontalPodAutoscaler, name: web}";
     for (patch, why) in [
         (
@@ -138,27 +138,23 @@ fn a_field_that_the_overlay_sets_too_is_left_alone() {
             [HPA; 2]
         );
     }
-
-    let repository = Repository::with(&pinned(), &fixed(HPA), "replicas: [{name: web, count: 3}]");
-    repository.assert_fix_says(
-        "prod --unsafe-fixes",
-        "prod/kustomization.yaml may set spec.replicas",
-    );
-    assert_eq!(repository.read("base/web.yaml"), pinned());
 }
 
 #[test]
 fn an_unsafe_fix_goes_into_a_base_only_if_every_overlay_asks_for_it() {
-    let repository = Repository::with(&pinned(), &fixed(HPA), "");
+    let repository = Repository::with(DEPLOYMENT, &with_select_policy("Disabled"), "");
     repository.write("test/kustomization.yaml", "resources: [../base]");
     repository.assert_fix_says(
         "prod --unsafe-fixes",
-        "not fixed: test also uses base/web.yaml",
+        "not fixed: test also uses base/hpa.yaml",
     );
-    assert_eq!(repository.read("base/web.yaml"), pinned());
+    assert_eq!(
+        repository.read("base/hpa.yaml"),
+        with_select_policy("Disabled")
+    );
 
     repository.assert_fix_says(". --unsafe-fixes", "no findings. Fixed 2 findings.");
-    assert_eq!(repository.read("base/web.yaml"), DEPLOYMENT);
+    assert_eq!(repository.read("base/hpa.yaml"), with_select_policy("Max"));
 }
 
 #[test]
