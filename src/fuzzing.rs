@@ -58,7 +58,10 @@ pub fn manifests(bytes: &[u8]) {
         &Policy::default(),
         Environment::new("linkerd".into(), "istio-system".into()),
     );
-    assert_eq!(report.checked.is_empty(), report.tally.objects == 0);
+    assert_eq!(
+        report.checked.is_empty(),
+        report.tally.unwrap_or_default().objects == 0
+    );
 
     let lines = 1..=bytes
         .iter()

@@ -18,7 +18,10 @@ impl Staged {
         let old = path.metadata().ok().filter(fs::Metadata::is_file);
         let path = match old {
             Some(_) => path.canonicalize()?,
-            None => path.to_owned(),
+            // A link may lead to a file that is yet to be made.
+            None => path
+                .read_link()
+                .map_or_else(|_| path.to_owned(), |to| path.with_file_name(to)),
         };
         let number = COUNT.fetch_add(1, Ordering::Relaxed);
         let temporary = path.with_file_name(format!(".hpa-guard-{}-{number}", std::process::id()));

@@ -4,6 +4,7 @@ use crate::manifests::Manifests;
 use crate::model::{Health, Hpa, Kinds, Namespace};
 use crate::policy::Policy;
 use crate::report::{Report, Topic};
+use crate::rules::RuleId;
 use crate::snapshot::{Environment, Inventory, Layer, View};
 
 const OUT_OF_SIGHT: &str = "files cannot show the metrics APIs, running pods, the live replica \
@@ -42,6 +43,8 @@ pub fn by_themselves(
             .any(|object| object.id().kind.is_autoscaler() || object.id().kind.is_scalable());
     }
 
+    // The target may well come from that release, which a note names.
+    findings.retain(|it| !(manifests.lacks_a_release && it.finding.rule == RuleId::MissingTarget));
     report.findings = manifests.entries(findings);
     for entry in &mut report.findings {
         if let Topic::Rule(rule) = entry.topic {

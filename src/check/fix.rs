@@ -43,8 +43,9 @@ pub struct Outcome {
 impl Fixer {
     /// Must see every set's report, in the order in which they are added up.
     pub fn add_set(&mut self, manifests: &Manifests, report: &Report, baseline: &Baseline) {
-        let (mut resolver, overlay) = (Resolver::new(manifests), self.overlays.add_set(manifests));
+        let mut resolver = Resolver::new(manifests);
         for entry in &report.findings {
+            let overlay = self.overlays.overlay_of(manifests, &entry.subject.object);
             let fixes = entry.fixes.iter().filter(|_| !baseline.hides(entry));
             let candidates = Vec::from_iter(fixes.filter_map(|fix| {
                 Some(Candidate {

@@ -50,7 +50,7 @@ pub struct Audit {
 impl Audit {
     pub async fn run(self) -> Result<ExitCode> {
         let report = self.report().await?;
-        self.output.finish(&report)
+        self.output.finish(report)
     }
 
     async fn report(&self) -> Result<Report> {

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -10,11 +9,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 
 use super::kube_options::KubeOptions;
-use super::progress::Progress;
+use super::render_options::RenderOptions;
 use super::rule_options::RuleOptions;
 use crate::check::{self, Baseline, Fixer, Outcome};
 use crate::cluster::Cluster;
-use crate::manifests::{self, KUBECTL, Manifests, Piped, Renderer};
+use crate::manifests::{KUBECTL, Manifests, Piped};
 use crate::model::Name;
 use crate::report::{Entry, Failure, Location, Output, Report};
 use crate::text::{counted, printable};
@@ -33,14 +32,6 @@ pub struct Check {
     /// The namespace of objects that name none [default: default; with --cluster, the context's]
     #[arg(long, short, value_parser = super::audit::namespace)]
     namespace: Option<Name>,
-
-    /// A values file for every chart. Repeat it for more
-    #[arg(long, value_name = "FILE")]
-    values: Vec<PathBuf>,
-
-    /// What to skip in a folder, as a line of a .gitignore. Repeat it for more
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
 
     /// Pass over the findings that this file holds
     #[arg(long, value_name = "FILE", conflicts_with = "write_baseline")]
@@ -62,23 +53,9 @@ pub struct Check {
     #[arg(long, requires = "fixing")]
     unsafe_fixes: bool,
 
-    /// What renders a chart. The folder and the flags are added to it
-    #[arg(
-        long,
-        env = "HPA_GUARD_HELM_COMMAND",
-        default_value = "helm template",
-        value_name = "COMMAND"
-    )]
-    helm_command: String,
-
-    /// What renders a kustomization. The folder is added to it
-    #[arg(
-        long,
-        env = "HPA_GUARD_KUSTOMIZE_COMMAND",
-        default_value = "kubectl kustomize",
-        value_name = "COMMAND"
-    )]
-    kustomize_command: String,
+    /// Also write the objects that were judged to this file, as lines of JSON
+    #[arg(long, value_name = "FILE")]
+    write_objects: Option<PathBuf>,
 
     /// Lay the files over the live cluster, which is only read, and predict the webhook's verdict
     #[arg(long)]
@@ -92,6 +69,9 @@ pub struct Check {
     kube: KubeOptions,
 
     #[command(flatten)]
+    render: RenderOptions,
+
+    #[command(flatten)]
     output: Output,
 
     #[command(flatten)]
@@ -102,32 +82,30 @@ impl Check {
     pub async fn run(self) -> Result<ExitCode> {
         let baseline = self.baseline.as_deref().map(Baseline::read).transpose()?;
         let baseline = baseline.unwrap_or_default();
-        for file in &self.values {
-            File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
-        }
+        let mut piped = Piped::new();
         if self.diff {
-            let (report, mut fixer) = self.check(&baseline, None).await?;
+            let (report, mut fixer) = self.check(&baseline, &mut piped).await?;
             let outcome = fixer.apply(&report, self.unsafe_fixes);
             return print_diff(&fixer.diff(), &report, &outcome);
         }
         let mut report = if self.fix {
-            self.fix(&baseline).await?
+            self.fix(&baseline, &mut piped).await?
         } else {
-            self.check(&baseline, None).await?.0
+            self.check(&baseline, &mut piped).await?.0
         };
         if let Some(path) = &self.write_baseline {
             write_baseline(path, &mut report)?;
         } else if self.baseline.is_some() {
             baseline.apply(&mut report);
         }
-        self.output.finish(&report)
+        self.output.finish(report)
     }
 
     /// Checks and fixes until nothing is left to fix, so the report is of the files as they end up.
-    async fn fix(&self, baseline: &Baseline) -> Result<Report> {
-        let (mut piped, mut fixed, mut passes) = (Piped::new(), Vec::new(), 0);
+    async fn fix(&self, baseline: &Baseline, piped: &mut Piped) -> Result<Report> {
+        let (mut fixed, mut passes) = (Vec::new(), 0);
         let (mut report, outcome) = loop {
-            let (mut report, mut fixer) = self.check(baseline, Some(&mut piped)).await?;
+            let (mut report, mut fixer) = self.check(baseline, piped).await?;
             let mut outcome = fixer.apply(&report, self.unsafe_fixes);
             if !fixer.has_edits() {
                 break (report, outcome);
@@ -158,11 +136,7 @@ impl Check {
     }
 
     /// The report still has the findings that the baseline hides.
-    async fn check(
-        &self,
-        baseline: &Baseline,
-        piped: Option<&mut Piped>,
-    ) -> Result<(Report, Fixer)> {
+    async fn check(&self, baseline: &Baseline, piped: &mut Piped) -> Result<(Report, Fixer)> {
         let needs_edits = self.fix || self.diff || self.output.shows_replacements();
         let fixer = RefCell::new(Fixer::default());
         let with_fixes = |manifests: &Manifests, report: Report| {
@@ -185,7 +159,7 @@ impl Check {
 
     async fn by_themselves(
         &self,
-        piped: Option<&mut Piped>,
+        piped: &mut Piped,
         with_fixes: impl Fn(&Manifests, Report) -> Report,
     ) -> Result<Report> {
         let options = self.rules.options()?;
@@ -199,7 +173,7 @@ impl Check {
 
     async fn against_the_cluster(
         &self,
-        piped: Option<&mut Piped>,
+        piped: &mut Piped,
         with_fixes: impl Fn(&Manifests, Report) -> Report,
     ) -> Result<Report> {
         let client = self.kube.client().await?;
@@ -222,24 +196,23 @@ impl Check {
     async fn judge(
         &self,
         default_namespace: &str,
-        piped: Option<&mut Piped>,
+        piped: &mut Piped,
         judge: impl AsyncFn(&Manifests) -> Report,
     ) -> Result<Report> {
         let namespace = self
             .namespace
             .clone()
             .unwrap_or_else(|| default_namespace.into());
-        let renderer = Renderer {
-            helm: words(&self.helm_command)?,
-            kustomize: words(&self.kustomize_command)?,
-            values: self.values.clone(),
-            namespace: namespace.clone(),
-        };
-        let input = manifests::find(&self.paths, &self.exclude, namespace, piped)?;
-        let progress = Progress::start();
-        let show =
-            |done: usize, all| progress.show(format_args!("Rendering {} of {all}", done + 1));
-        Ok(check::judge_sets(input, &renderer, judge, show).await)
+        let rendered = self.render.render(&self.paths, namespace, piped).await?;
+        if let Some(path) = &self.write_objects {
+            let sets = [&rendered.loose].into_iter().chain(&rendered.sets);
+            let lines = sets
+                .flat_map(Manifests::to_json)
+                .map(|it| format!("{it}\n"));
+            std::fs::write(path, String::from_iter(lines))
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(check::judge_sets(&rendered, judge).await)
     }
 }
 
@@ -310,12 +283,6 @@ fn write_baseline(path: &Path, report: &mut Report) -> Result<()> {
         path.display()
     ));
     Ok(())
-}
-
-/// Quotes keep a word together. Nothing else of a shell applies.
-fn words(command: &str) -> Result<Vec<String>> {
-    shlex::split(command)
-        .with_context(|| format!("the command {command:?} has a quote that is not closed"))
 }
 
 /// Whoever names a cluster must not believe that it was consulted when it was not.

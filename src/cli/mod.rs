@@ -10,6 +10,7 @@ mod kube_options;
 mod logging;
 mod policy_file;
 mod progress;
+mod render_options;
 mod rule_options;
 mod rules;
 mod serve;

@@ -6,15 +6,15 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
-use super::source::{Source, read_up_to_the_limit};
+use super::source_file::{SourceFile, read_up_to_the_limit};
 use super::walk::shown;
 use super::yaml::{self, Dialect};
 use super::{Flaw, locate};
 use crate::report::Location;
 
-/// The first document of a file, read as a manifest would be.
+/// Its documents are merged, as Helm 4 merges those of a values file.
 pub struct YamlFile {
-    source: Source,
+    source: SourceFile,
     /// Null for an empty file.
     pub root: Value,
 }
@@ -24,18 +24,17 @@ impl YamlFile {
         let bytes = File::open(path)
             .and_then(read_up_to_the_limit)
             .with_context(|| format!("cannot read {}", shown(path)))?;
-        let source = Source::new(&shown(path), bytes);
+        let source = SourceFile::new(&shown(path), bytes);
         let mut root = Value::Null;
-        if let Some(&document) = source.documents().first() {
+        for document in source.documents() {
             let describe =
                 |Flaw { span, cause, .. }| anyhow!("{}: {cause}", source.position(document, span));
             let parsed =
-                yaml::parse(source.text_of(document), Dialect::Release).map_err(describe)?;
-            root = parsed
-                .roots
-                .first()
-                .map(yaml::Node::to_json)
-                .unwrap_or_default();
+                yaml::parse(source.text_of(document), Dialect::Settings).map_err(describe)?;
+            let roots = parsed.roots.iter().map(yaml::Node::to_json);
+            roots
+                .filter(|it| !it.is_null())
+                .for_each(|it| merge(&mut root, it));
         }
         Ok(Self { source, root })
     }
@@ -46,10 +45,30 @@ impl YamlFile {
         anyhow!("{}: {cause}", self.locate(path).unwrap_or_else(start))
     }
 
+    /// In the last document that has the field.
     fn locate(&self, path: &[&str]) -> Option<Location> {
-        let document = *self.source.documents().first()?;
-        let parsed = yaml::parse(self.source.text_of(document), Dialect::Release).ok()?;
-        let (span, _) = locate::nearest(parsed.roots.first()?, path.iter().copied());
-        Some(self.source.position(document, span))
+        let mut found = None;
+        for document in self.source.documents() {
+            let parsed = yaml::parse(self.source.text_of(document), Dialect::Settings).ok()?;
+            if let Some(root) = parsed.roots.first()
+                && (found.is_none() || root.get(path).is_some())
+            {
+                let (span, _) = locate::nearest(root, path.iter().copied());
+                found = Some(self.source.position(document, span));
+            }
+        }
+        found
+    }
+}
+
+/// As Helm merges values: maps key by key, and anything else is replaced.
+pub(super) fn merge(base: &mut Value, overrides: Value) {
+    match (base, overrides) {
+        (Value::Object(base), Value::Object(overrides)) => {
+            for (key, value) in overrides {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, overrides) => *base = overrides,
     }
 }

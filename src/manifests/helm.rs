@@ -13,7 +13,7 @@ use flate2::read::GzDecoder;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::source::Document;
+use super::source_file::Document;
 use super::yaml::Dialect;
 use super::{Item, Manifests, outline_of};
 use crate::model::{Digest, Kind, Labels, Name, Outline, parse};

@@ -1,15 +1,18 @@
 //! Finds the lines that a finding is about.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::objects::{self, Found};
-use super::source::Document;
+use super::origin::Wanted;
+use super::source_file::Document;
 use super::yaml::{self, Node, Span};
-use super::{Item, Manifests, Origin, convert};
+use super::{Item, Manifests, Origin, Part, convert};
 use crate::model::Kind;
 use crate::policy::Judged;
-use crate::report::Entry;
-use crate::rules::{Field, Site};
+use crate::report::{Entry, Location, Topic};
+use crate::rules::{Field, Level, RuleId, Site};
 
 impl Manifests {
     /// The findings with their places, in the order of the files.
@@ -25,7 +28,8 @@ impl Manifests {
                 let (source, document) = (&self.sources[item.source], item.document);
                 let span = field(found.node, &sites[index].field).unwrap_or_else(|| found.span());
                 locations[index].get_or_insert_with(|| {
-                    self.origin_of(source, document, span)
+                    self.parts[item.source]
+                        .origin_of(source, document, span)
                         .unwrap_or_else(|| source.location(document, span))
                 });
             },
@@ -48,10 +52,9 @@ impl Manifests {
                 (!is_shown).then(|| format!("{} comes from {template}", place.object.id))
             });
             entry.notes.extend(templates.collect::<Vec<_>>());
-            entry.set = self.set();
-            if let Origin::Kustomization(_) = self.origin {
-                entry.notes.push(format!("as {} renders it", entry.set));
-            }
+            let items = entry.places().filter_map(|place| self.item(&place.object));
+            let parts = Vec::from_iter(items.map(|item| &*self.parts[item.source]));
+            describe_parts(entry, &parts);
         }
         entries.sort_by_cached_key(|entry| {
             let item = entry.places().find_map(|place| self.item(&place.object));
@@ -62,6 +65,45 @@ impl Manifests {
             )
         });
         entries
+    }
+
+    fn kustomized_origins(&self, sites: &[&Site]) -> Vec<Option<Location>> {
+        let mut by_source: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (index, site) in sites.iter().enumerate() {
+            if let Some(item) = self.item(&site.object) {
+                by_source.entry(item.source).or_default().push(index);
+            }
+        }
+        let mut locations = vec![None; sites.len()];
+        for (source, indexes) in by_source {
+            let wanted = indexes.iter().map(|index| Wanted {
+                kind: sites[*index].object.id.kind_name(),
+                name: &sites[*index].object.id.name,
+                field: &sites[*index].field,
+            });
+            let origins = self.parts[source].kustomized_origins(&Vec::from_iter(wanted));
+            for (index, origin) in indexes.into_iter().zip(origins) {
+                locations[index] = origin;
+            }
+        }
+        locations
+    }
+
+    /// Every object that a rule may read, as it would be applied.
+    pub fn to_json(&self) -> Vec<Value> {
+        let mut objects = Vec::new();
+        let is_read =
+            |item: &&Item| !matches!(item.object.id().kind, Kind::Other | Kind::ConfigMap);
+        self.for_each_json(self.items.iter().filter(is_read), |item, mut json| {
+            if let (Some(metadata), true) = (
+                json.get_mut("metadata"),
+                item.object.id().kind.is_namespaced(),
+            ) {
+                metadata["namespace"] = item.object.meta().namespace.as_str().into();
+            }
+            objects.push(json);
+        });
+        objects
     }
 
     /// Shows `visit` each item as its author wrote it, in the current API version.
@@ -102,6 +144,31 @@ impl Manifests {
                 }
             }
         }
+    }
+}
+
+/// `parts` are those of the finding's objects, its subject's first.
+fn describe_parts(entry: &mut Entry, parts: &[&Part]) {
+    let Some(part) = parts.first() else { return };
+    (entry.set, entry.release) = (part.set(), part.release.clone());
+    // Other objects stand in files of their own.
+    if let Origin::Chart(_) | Origin::RemoteChart(_) = part.origin {
+        entry.cause = part.cause.clone();
+    }
+    entry.notes.extend(part.note.clone());
+    if matches!(part.origin, Origin::Kustomization(_)) && part.release.is_empty() {
+        entry.notes.push(format!("as {} renders it", entry.set));
+    }
+    if part.is_name_guessed && entry.topic == Topic::Rule(RuleId::MissingTarget) {
+        entry
+            .notes
+            .push("the release's name was guessed; --release-name sets it".to_owned());
+    }
+    if let Some(doubt) = parts.iter().find_map(|part| part.doubt.as_ref())
+        && entry.level == Level::Deny
+    {
+        entry.level = Level::Warn;
+        entry.notes.push(format!("only a warning: {doubt}"));
     }
 }
 

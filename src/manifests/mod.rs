@@ -5,24 +5,29 @@
 
 mod applied;
 mod convert;
+mod deployers;
 mod document;
 mod edit;
 mod flaw;
 mod helm;
 mod kustomization;
+mod lines;
 mod locate;
 mod namespaces;
 mod objects;
 mod origin;
-mod render;
 mod scalar;
-mod source;
+mod set;
+mod source_file;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod walk;
 mod yaml;
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry as Slot;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -30,16 +35,16 @@ pub use applied::{Applied, Applier, KUBECTL, is_within, outline_of, template_of}
 pub use document::YamlFile;
 pub use edit::{Draft, Drafts, FileEdit, Overlays, Resolver, Target};
 pub use helm::{HelmRevision, ReleaseSecret, Status};
-pub use render::{Renderer, Unrendered};
-pub use walk::{Found as Input, Piped, Renderable, find};
+pub use sources::{Rendered, Renderer, Settings, Skipped, Unrendered, release_name, render_all};
+pub use walk::{Piped, find};
 
-use crate::model::{Kind, Meta, Name, Object, ObjectRef};
-use crate::report::{Failure, Report, Tally};
-use crate::text::counted;
+use crate::model::{Meta, Name, Object, ObjectRef, Owner, Tool};
+use crate::report::Failure;
+use deployers::{Bookmark, BookmarkKey};
 use flaw::{Flaw, FlawKind};
 use objects::Found;
-use origin::Origin;
-use source::{Document, Source};
+use origin::{Origin, Part};
+use source_file::{Document, SourceFile};
 use yaml::{Dialect, Span};
 
 /// For one file.
@@ -52,6 +57,8 @@ enum Strictness {
     Named,
     /// It lay in a folder, and may be a template, a patch or no manifest at all.
     InFolder,
+    /// It lay in a chart's folder, where it may also be what a template reads.
+    InChart,
     /// It was rendered with default values, which its owner may never use.
     Rendered,
 }
@@ -61,6 +68,7 @@ impl Strictness {
         match self {
             Self::Named => true,
             Self::InFolder => matches!(flaw, FlawKind::MissingSeparator | FlawKind::Other),
+            Self::InChart => false,
             Self::Rendered => flaw == FlawKind::MissingSeparator,
         }
     }
@@ -71,8 +79,12 @@ pub struct Manifests {
     /// For objects that name none.
     namespace: Name,
     dialect: Dialect,
-    origin: Origin,
-    sources: Vec<Source>,
+    /// What new text is part of.
+    part: Arc<Part>,
+    sources: Vec<SourceFile>,
+    /// One for each of `sources`.
+    parts: Vec<Arc<Part>>,
+    bookmarks: BTreeMap<BookmarkKey, Vec<Bookmark>>,
     items: Vec<Item>,
     /// Indexes into `items`.
     by_id: HashMap<(Name, ObjectRef), usize>,
@@ -82,6 +94,8 @@ pub struct Manifests {
     /// Objects that were skipped, as parts of others.
     patches: usize,
     has_kustomization: bool,
+    /// Some release for the same cluster was not rendered.
+    pub lacks_a_release: bool,
     errors: Vec<Failure>,
     notes: Vec<String>,
     /// The files or rendered sets of which some document was passed over.
@@ -111,11 +125,17 @@ impl Item {
 
 impl Manifests {
     pub fn new(namespace: Name) -> Self {
+        Self::of_part(namespace, Part::default())
+    }
+
+    fn of_part(namespace: Name, part: Part) -> Self {
         let (sources, items, by_id, errors, notes) = Default::default();
         Self {
             namespace,
             dialect: Dialect::File,
-            origin: Origin::Files,
+            part: part.into(),
+            parts: Vec::new(),
+            bookmarks: BTreeMap::new(),
             sources,
             items,
             by_id,
@@ -124,6 +144,7 @@ impl Manifests {
             patches: 0,
             passed_over: Vec::new(),
             has_kustomization: false,
+            lacks_a_release: false,
             errors,
             notes,
         }
@@ -135,17 +156,17 @@ impl Manifests {
     }
 
     fn add_text(&mut self, path: &str, bytes: Vec<u8>, strictness: Strictness) {
-        if bytes.len() > source::LARGEST {
+        if bytes.len() > source_file::LARGEST {
             let message = format!(
                 "{path} is larger than the limit of {} MiB",
-                source::LARGEST >> 20
+                source_file::LARGEST >> 20
             );
             return self.errors.push(Failure {
                 help: Some("split it into files".into()),
                 ..Failure::new(message)
             });
         }
-        let (source, seen) = (Source::new(path, bytes), self.seen);
+        let (source, seen) = (SourceFile::new(path, bytes), self.seen);
         let mut flaws = Vec::new();
         for document in source.documents() {
             flaws.extend(
@@ -162,15 +183,17 @@ impl Manifests {
                 break;
             }
         }
-        if strictness != Strictness::InFolder || source.looks_like_manifests() {
+        let may_be_anything = matches!(strictness, Strictness::InFolder | Strictness::InChart);
+        if !may_be_anything || source.looks_like_manifests() {
             self.report_flaws(&source, flaws, strictness);
         }
         if self.seen > seen {
             self.sources.push(source);
+            self.parts.push(self.part.clone());
         }
     }
 
-    fn add_document(&mut self, source: &Source, document: Document) -> Vec<Flaw> {
+    fn add_document(&mut self, source: &SourceFile, document: Document) -> Vec<Flaw> {
         let parsed = match yaml::parse(source.text_of(document), self.dialect) {
             Ok(parsed) => parsed,
             Err(flaw) => return vec![flaw],
@@ -185,7 +208,7 @@ impl Manifests {
         }
         if self.seen > seen {
             for (key, span) in parsed.repeated {
-                let place = self.place_of(source, document, span);
+                let place = self.part.place_of(source, document, span);
                 self.notes.push(format!(
                     "{place}: the key {key:?} is repeated, and the last one counts"
                 ));
@@ -196,7 +219,7 @@ impl Manifests {
 
     fn report_flaws(
         &mut self,
-        source: &Source,
+        source: &SourceFile,
         flaws: Vec<(Document, Flaw)>,
         strictness: Strictness,
     ) {
@@ -204,14 +227,14 @@ impl Manifests {
             .into_iter()
             .partition(|(_, flaw)| strictness.fails_on(flaw.kind));
         if let Some((document, flaw)) = others.first() {
-            let place = self.place_of(source, *document, flaw.span);
+            let place = self.part.place_of(source, *document, flaw.span);
             self.notes
                 .push(format!("not checked: {place}: {}", flaw.cause));
             self.passed_over.push(source.path.to_string());
         }
         let gave_up = errors.len() > MAX_ERRORS;
         for (document, flaw) in errors.into_iter().take(MAX_ERRORS) {
-            let place = self.place_of(source, document, flaw.span);
+            let place = self.part.place_of(source, document, flaw.span);
             let mut failure = source.failure(document, flaw);
             if place.path != source.path {
                 failure.location = Some(place);
@@ -228,7 +251,7 @@ impl Manifests {
 
     fn add_object(
         &mut self,
-        source: &Source,
+        source: &SourceFile,
         document: Document,
         nth: usize,
         found: &Found,
@@ -236,6 +259,9 @@ impl Manifests {
         self.has_kustomization |= found.is_kustomization();
         let objects = found.decode(&self.namespace, &mut self.generated)?;
         self.seen += 1;
+        if self.dialect == Dialect::File {
+            self.bookmark(document, nth, found);
+        }
         if found.is_patch() {
             self.patches += 1;
             return Ok(());
@@ -243,6 +269,12 @@ impl Manifests {
         for mut object in objects {
             if self.dialect == Dialect::File {
                 found.validate(&mut object);
+            }
+            if self.part.is_by_argo_cd {
+                object.meta_mut().gitops = Some(Arc::new(Owner {
+                    tool: Tool::ArgoCd,
+                    name: Name::default(),
+                }));
             }
             self.add_item(
                 source,
@@ -261,7 +293,7 @@ impl Manifests {
         Ok(())
     }
 
-    fn add_item(&mut self, source: &Source, item: Item) {
+    fn add_item(&mut self, source: &SourceFile, item: Item) {
         let meta = item.object.meta();
         match self.by_id.entry((meta.namespace.clone(), meta.id.clone())) {
             Slot::Vacant(slot) => {
@@ -292,71 +324,11 @@ impl Manifests {
         }
     }
 
-    /// The chart or kustomization that it was rendered from, or nothing for loose files.
-    pub fn set(&self) -> String {
-        self.origin.folder().map(walk::shown).unwrap_or_default()
-    }
-
     pub fn item(&self, object: &Meta) -> Option<&Item> {
         self.items.get(
             *self
                 .by_id
                 .get(&(object.namespace.clone(), object.id.clone()))?,
         )
-    }
-
-    /// A report of all but the findings.
-    pub fn report(&self) -> Report {
-        let (errors, mut notes) = (self.errors.clone(), self.notes.clone());
-        if self.patches > 0 {
-            notes.push(format!(
-                "skipped {} that can only be a patch",
-                counted(self.patches, "partial object")
-            ));
-        }
-        if self.has_kustomization {
-            notes.push(
-                "a kustomization was not applied; to check its result: kubectl kustomize DIR | \
-                 hpa-guard check -"
-                    .into(),
-            );
-        }
-        let placed = || {
-            self.items
-                .iter()
-                .filter(|item| !matches!(item.object.id().kind, Kind::Other | Kind::ConfigMap))
-        };
-        let namespaced = || placed().filter(|item| item.object.id().kind.is_namespaced());
-        if namespaced().any(|item| !item.names_its_namespace)
-            && let Some(other) =
-                namespaced().find(|item| item.object.meta().namespace != self.namespace)
-        {
-            notes.push(format!(
-                "objects that name no namespace were taken to be in {}, apart from those in {}; \
-                 --namespace changes that",
-                self.namespace,
-                other.object.meta().namespace
-            ));
-        }
-        Report {
-            tally: Tally {
-                objects: self.seen,
-                files: if self.origin == Origin::Files {
-                    self.sources.len()
-                } else {
-                    0
-                },
-                ..Tally::default()
-            },
-            not_checked: self.passed_over.clone(),
-            checked: self
-                .sources
-                .iter()
-                .map(|source| source.path.to_string())
-                .collect(),
-            errors,
-            notes,
-            ..Report::default()
-        }
     }
 }

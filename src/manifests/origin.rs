@@ -1,45 +1,81 @@
 //! Leads from rendered text back to a file that people can open.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
 use super::kustomization::Kustomization;
-use super::source::{Document, Source, read_up_to_the_limit};
+use super::lines::Template;
+use super::source_file::{Document, SourceFile};
 use super::walk::{STDIN, is_chart, may_hold_manifests, shown, walker};
 use super::yaml::{self, Dialect, Span};
-use super::{Manifests, YamlFile, locate, objects};
+use super::{YamlFile, locate, objects};
 use crate::report::Location;
-use crate::rules::Site;
+use crate::rules::Field;
 
 /// How far below the working directory the chart of piped output is looked for.
 const MAX_DEPTH: usize = 6;
 
-#[derive(PartialEq, Eq)]
+/// One rendering, or the loose files. A set has one for each release that goes to its cluster.
+#[derive(Default)]
+pub struct Part {
+    pub origin: Origin,
+    /// Tells it from other renderings of the same origin. Empty for one with no values or name.
+    pub release: String,
+    /// The values file or the deployer that makes it what it is.
+    pub cause: Option<Location>,
+    pub is_name_guessed: bool,
+    pub is_by_argo_cd: bool,
+    /// Why the real rendering may differ. Its findings then only warn.
+    pub doubt: Option<String>,
+    /// For each of its findings.
+    pub note: Option<String>,
+    pub(super) templates: Mutex<HashMap<PathBuf, Option<Template>>>,
+}
+
+#[derive(Default, PartialEq, Eq)]
 pub enum Origin {
+    #[default]
     Files,
     Chart(PathBuf),
+    /// By its name.
+    RemoteChart(String),
     Kustomization(Kustomization),
 }
 
-impl Origin {
-    pub fn folder(&self) -> Option<&Path> {
-        match self {
-            Self::Files => None,
-            Self::Chart(folder) => Some(folder),
-            Self::Kustomization(kustomization) => kustomization.file.parent(),
-        }
-    }
+/// A field of a rendered object.
+pub(super) struct Wanted<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    pub field: &'a Field,
 }
 
-impl Manifests {
+impl Part {
+    /// The chart or the kustomization that it was rendered from, or nothing for plain files.
+    pub fn set(&self) -> String {
+        match &self.origin {
+            Origin::Chart(folder) => shown(folder),
+            Origin::RemoteChart(name) => name.clone(),
+            Origin::Kustomization(it) if it.file.is_file() => shown(it.folder()),
+            Origin::Kustomization(_) | Origin::Files => String::new(),
+        }
+    }
+
+    /// Stands for its text, which is in no file.
+    pub(super) fn name(&self) -> String {
+        match &self.origin {
+            Origin::Kustomization(kustomization) => shown(kustomization.folder()),
+            _ => self.set(),
+        }
+    }
+
     /// Where a span of a source is, or where it comes from. It shows no line.
-    pub(super) fn place_of(&self, source: &Source, document: Document, span: Span) -> Location {
+    pub(super) fn place_of(&self, source: &SourceFile, document: Document, span: Span) -> Location {
         match self.origin_of(source, document, span) {
-            Some(Location {
-                path, line, column, ..
-            }) => Location::new(path, line, column),
+            Some(at) => Location::new(at.path, at.line, at.column),
             None => source.position(document, span),
         }
     }
@@ -47,7 +83,7 @@ impl Manifests {
     /// `None` where the source is a file itself, or its chart cannot be found.
     pub(super) fn origin_of(
         &self,
-        source: &Source,
+        source: &SourceFile,
         document: Document,
         span: Span,
     ) -> Option<Location> {
@@ -55,9 +91,10 @@ impl Manifests {
             .helm_template(document)
             .and_then(|path| path.split_once('/'));
         let file = match &self.origin {
-            Origin::Kustomization(kustomization) => {
-                return Some(Location::new(shown(&kustomization.file).into(), 1, 1));
+            Origin::Kustomization(it) if it.file.is_file() => {
+                return Some(Location::new(shown(&it.file).into(), 1, 1));
             }
+            Origin::Kustomization(_) | Origin::RemoteChart(_) => return self.cause.clone(),
             Origin::Chart(folder) => {
                 chart_file(folder, in_chart.map_or("", |(_, template)| template))
             }
@@ -72,31 +109,49 @@ impl Manifests {
             }
             Origin::Files => return None,
         };
-        let line = source.text_of(document).get(span.start..)?.lines().next()?;
-        Some(open(&file)?.line_like(line.trim()))
+        let mut templates = self.templates.lock();
+        let template = templates
+            .entry(file)
+            .or_insert_with_key(|file| Template::open(file));
+        Some(
+            template
+                .as_ref()?
+                .line_behind(source.text_of(document), span.start),
+        )
     }
 
-    /// For each site, the place in a kustomization's files that sets its field, or else that
-    /// defines its object. kustomize may have added a prefix and a suffix to the name.
-    pub(super) fn kustomized_origins(&self, sites: &[&Site]) -> Vec<Option<Location>> {
-        let mut best: Vec<Option<(Likelihood, Location)>> = vec![None; sites.len()];
-        let Origin::Kustomization(kustomization) = &self.origin else {
-            return vec![None; sites.len()];
+    /// For each field, the place in a kustomization's files that sets it, or else that defines its
+    /// object.
+    pub(super) fn kustomized_origins(&self, wanted: &[Wanted]) -> Vec<Option<Location>> {
+        let mut best: Vec<Option<(Likelihood, Location)>> = vec![None; wanted.len()];
+        let (Origin::Kustomization(kustomization), false) = (&self.origin, wanted.is_empty())
+        else {
+            return vec![None; wanted.len()];
         };
+        let by_name = ByName::of(wanted);
         let files = kustomization
             .included
             .iter()
-            .filter(|path| !sites.is_empty() && may_hold_manifests(path));
-        for source in files.filter_map(|path| open(path)) {
+            .filter(|path| may_hold_manifests(path));
+        for source in files.filter_map(|path| SourceFile::open(path)) {
             for document in source.documents() {
                 let parsed =
                     yaml::parse(source.text_of(document), Dialect::File).unwrap_or_default();
                 for found in objects::find(&parsed.roots).into_iter().flatten() {
-                    for (site, best) in sites.iter().zip(&mut best) {
-                        if let Some((likelihood, span)) = match_of(&found, site)
-                            && best.as_ref().is_none_or(|(other, _)| likelihood > *other)
+                    let name = found.node.text(&["metadata", "name"]).unwrap_or_default();
+                    for index in by_name.holding(found.kind_name(), name) {
+                        let field = locate::field(found.node, wanted[index].field);
+                        let likelihood = Likelihood {
+                            name_length: name.len(),
+                            has_the_field: field.is_some(),
+                            is_whole: !found.is_partial(),
+                        };
+                        if best[index]
+                            .as_ref()
+                            .is_none_or(|(other, _)| likelihood > *other)
                         {
-                            *best = Some((likelihood, source.location(document, span)));
+                            let span = field.unwrap_or_else(|| found.span());
+                            best[index] = Some((likelihood, source.location(document, span)));
                         }
                     }
                 }
@@ -114,18 +169,33 @@ struct Likelihood {
     is_whole: bool,
 }
 
-fn match_of(found: &objects::Found, site: &Site) -> Option<(Likelihood, Span)> {
-    let (id, name) = (&site.object.id, found.node.text(&["metadata", "name"])?);
-    if found.kind_name() != id.kind_name() || !id.name.contains(name) {
-        return None;
+/// Finds the rendered names that hold a name, since kustomize may add a prefix and a suffix. It has
+/// every ending of every name, sorted, with its kind and its index.
+struct ByName<'a>(Vec<(&'a str, &'a str, usize)>);
+
+impl<'a> ByName<'a> {
+    fn of(wanted: &[Wanted<'a>]) -> Self {
+        let mut endings = Vec::new();
+        for (index, Wanted { kind, name, .. }) in wanted.iter().enumerate() {
+            let starts = name.char_indices().take(253);
+            endings.extend(starts.map(|(start, _)| (*kind, &name[start..], index)));
+        }
+        endings.sort_unstable();
+        Self(endings)
     }
-    let field = locate::field(found.node, &site.field);
-    let likelihood = Likelihood {
-        name_length: name.len(),
-        has_the_field: field.is_some(),
-        is_whole: !found.is_partial(),
-    };
-    Some((likelihood, field.unwrap_or_else(|| found.span())))
+
+    fn holding(&self, kind: &str, name: &str) -> impl Iterator<Item = usize> {
+        let first = self
+            .0
+            .partition_point(|(of, ending, _)| (*of, *ending) < (kind, name));
+        let holds_it = move |(of, ending, _): &&(&str, &str, usize)| {
+            *of == kind && !name.is_empty() && ending.starts_with(name)
+        };
+        self.0[first..]
+            .iter()
+            .take_while(holds_it)
+            .map(|(.., index)| *index)
+    }
 }
 
 /// The template of a packed dependency is no file, so the chart that pulls it in stands for it.
@@ -136,13 +206,6 @@ fn chart_file(folder: &Path, template: &str) -> PathBuf {
     } else {
         folder.join("Chart.yaml")
     }
-}
-
-fn open(path: &Path) -> Option<Source> {
-    Some(Source::new(
-        &shown(path),
-        File::open(path).and_then(read_up_to_the_limit).ok()?,
-    ))
 }
 
 /// Helm's output names a chart by the name in its `Chart.yaml`, and not by its folder.

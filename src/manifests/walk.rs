@@ -1,6 +1,7 @@
 //! Finds what lies behind the paths of a command line: charts, kustomizations and loose files.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,23 +12,29 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ignore::{DirEntry, WalkBuilder};
 use parking_lot::Mutex;
 
+use super::deployers::Deployer;
 use super::kustomization::Kustomization;
-use super::source::{self, read_up_to_the_limit};
+use super::source_file::{self, SourceFile, read_up_to_the_limit};
+use super::sources::{Repository, ignored_replicas};
 use super::{Manifests, Strictness};
 use crate::model::Name;
 use crate::report::Failure;
 use crate::text::counted;
 
-/// Each of these is judged as a set of its own.
-pub struct Found {
-    pub loose: Manifests,
-    pub renderables: Vec<Renderable>,
+/// What the paths of a command line hold.
+pub struct Input {
+    files: Vec<(PathBuf, Strictness)>,
+    pub(super) renderables: Vec<Renderable>,
+    pub(super) helmfiles: Vec<PathBuf>,
+    pub(super) repositories: Vec<Repository>,
+    errors: Vec<Failure>,
+    note: Option<String>,
 }
 
-pub struct Renderable {
+pub(super) struct Renderable {
     pub folder: PathBuf,
     /// `None` for a chart.
-    pub(super) kustomization: Option<Kustomization>,
+    pub kustomization: Option<Kustomization>,
     /// The command line names this very folder.
     pub is_named: bool,
 }
@@ -36,18 +43,14 @@ pub struct Renderable {
 pub type Piped = HashMap<PathBuf, Vec<u8>>;
 
 /// Each path is a file, a folder, or `-` for standard input. `excludes` are patterns as in a
-/// `.gitignore`. `namespace` is for objects that name none.
-pub fn find(
-    paths: &[PathBuf],
-    excludes: &[String],
-    namespace: Name,
-    mut piped: Option<&mut Piped>,
-) -> Result<Found> {
+/// `.gitignore`.
+pub fn find(paths: &[PathBuf], excludes: &[String]) -> Result<Input> {
     let mut walk = Walk {
         excludes: patterns(excludes)?,
         visited: Arc::default(),
         files: Vec::new(),
         renderables: Vec::new(),
+        helmfiles: Vec::new(),
         errors: Vec::new(),
     };
     for path in paths {
@@ -57,18 +60,56 @@ pub fn find(
             walk.files.push((path.clone(), Strictness::Named));
         }
     }
-    let mut loose = Manifests::new(namespace);
-    loose.errors = std::mem::take(&mut walk.errors);
-    loose.notes.extend(walk.leave_files_to_kustomizations());
-    for (path, strictness) in &walk.files {
-        if let Err(error) = loose.read_file(path, *strictness, piped.as_deref_mut()) {
-            loose.errors.push(unreadable(path, &error));
-        }
-    }
-    Ok(Found {
-        loose,
+    // pre-commit and shell patterns name many files of one folder.
+    let mut folders = HashSet::new();
+    let starts = paths
+        .iter()
+        .filter(|path| path.is_dir() || folders.insert(path.parent()));
+    Ok(Input {
+        repositories: starts.filter_map(|path| Repository::around(path)).collect(),
+        note: walk.leave_files_to_kustomizations(),
+        files: walk.files,
         renderables: walk.renderables,
+        helmfiles: walk.helmfiles,
+        errors: walk.errors,
     })
+}
+
+impl Input {
+    /// The files that belong to no chart or kustomization, but for those whose real paths are in
+    /// `deployed`. `namespace` is for objects that name none.
+    pub(super) fn read_loose(
+        &self,
+        namespace: &Name,
+        piped: &mut Piped,
+        deployed: &HashSet<PathBuf>,
+    ) -> Manifests {
+        let mut loose = Manifests::new(namespace.clone());
+        loose.errors = self.errors.clone();
+        loose.notes.extend(self.note.clone());
+        for (path, strictness) in &self.files {
+            if deployed.is_empty() || !deployed.contains(&real(path)) {
+                loose.read_file(path, *strictness, piped);
+            }
+        }
+        // An Application that lies beside its workloads speaks for them, even if it cannot be
+        // followed.
+        for Deployer { spec, .. } in loose.deployers() {
+            loose.ignore_replicas(
+                &ignored_replicas(&spec),
+                spec["destination"]["namespace"].as_str(),
+            );
+        }
+        loose
+    }
+
+    pub(super) fn has_any_of(&self, real_paths: &HashSet<PathBuf>) -> bool {
+        !real_paths.is_empty()
+            && self
+                .files
+                .iter()
+                .any(|(path, _)| real_paths.contains(&real(path)))
+    }
 }
 
 struct Walk {
@@ -76,6 +117,7 @@ struct Walk {
     visited: Arc<Mutex<HashSet<PathBuf>>>,
     files: Vec<(PathBuf, Strictness)>,
     renderables: Vec<Renderable>,
+    helmfiles: Vec<PathBuf>,
     errors: Vec<Failure>,
 }
 
@@ -95,8 +137,10 @@ impl Walk {
                 Path::new(&shown(path)).to_owned(),
                 path.strip_prefix(&top).unwrap_or(path).to_owned(),
             ];
-            // What a chart holds is Helm's to read.
-            !path.parent().is_some_and(is_chart)
+            let is_for_helm = ["templates", "charts", "crds", "Chart.yaml", "values.yaml"]
+                .map(OsStr::new)
+                .contains(&entry.file_name());
+            !(is_for_helm && path.parent().is_some_and(is_chart))
                 && !spellings
                     .iter()
                     .any(|path| excludes.matched(path, is_folder(entry)).is_ignore())
@@ -125,9 +169,18 @@ impl Walk {
                     is_named: entry.depth() == 0,
                 });
             }
-        } else if entry.file_type().is_some_and(|it| it.is_file()) && may_hold_manifests(path) {
-            // Anything else could be a pipe, and opening that would wait for ever.
-            self.files.push((path.to_owned(), Strictness::InFolder));
+        } else if !entry.file_type().is_some_and(|it| it.is_file()) {
+            // It could be a pipe, and opening that would wait for ever.
+        } else if is_helmfile(path) {
+            self.helmfiles.push(path.to_owned());
+        } else if may_hold_manifests(path) {
+            let is_in_chart = path.ancestors().skip(1).take(entry.depth()).any(is_chart);
+            let strictness = if is_in_chart {
+                Strictness::InChart
+            } else {
+                Strictness::InFolder
+            };
+            self.files.push((path.to_owned(), strictness));
         }
     }
 
@@ -167,20 +220,26 @@ impl Walk {
 }
 
 impl Manifests {
-    fn read_file(
+    pub(super) fn read_file(&mut self, path: &Path, strictness: Strictness, piped: &mut Piped) {
+        if let Err(error) = self.try_to_read(path, strictness, piped) {
+            self.errors.push(unreadable(path, &error));
+        }
+    }
+
+    fn try_to_read(
         &mut self,
         path: &Path,
         strictness: Strictness,
-        piped: Option<&mut Piped>,
+        piped: &mut Piped,
     ) -> io::Result<()> {
         let is_stdin = path == Path::new("-");
         let is_file = !is_stdin && path.is_file();
-        let bytes = match piped.as_ref().and_then(|piped| piped.get(path)) {
+        let bytes = match piped.get(path) {
             Some(bytes) => bytes.clone(),
             None if is_stdin => read_up_to_the_limit(io::stdin().lock())?,
             None => read_up_to_the_limit(File::open(path)?)?,
         };
-        if let (Some(piped), false) = (piped, is_file) {
+        if !is_file {
             piped.insert(path.to_owned(), bytes.clone());
         }
         if is_stdin {
@@ -190,7 +249,7 @@ impl Manifests {
         // Many a tool's settings are called JSON and are not.
         if strictness == Strictness::Named
             || !has_extension(path, "json")
-            || source::decode(bytes.clone()).contains("apiVersion")
+            || source_file::decode(bytes.clone()).contains("apiVersion")
         {
             let index = self.sources.len();
             self.add_text(&shown(path), bytes, strictness);
@@ -255,6 +314,23 @@ fn is_new(visited: &Mutex<HashSet<PathBuf>>, path: &Path) -> bool {
 
 pub(super) fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// By its name, or else by its list of releases.
+fn is_helmfile(path: &Path) -> bool {
+    let is_named_so = path
+        .iter()
+        .rev()
+        .take(2)
+        .any(|name| name.to_string_lossy().starts_with("helmfile."));
+    let has_releases = |it: SourceFile| {
+        it.text().lines().any(|line| line.trim_end() == "releases:")
+            && it.text().contains(" chart: ")
+    };
+    let is_yaml =
+        has_extension(path, "gotmpl") || has_extension(path, "yaml") || has_extension(path, "yml");
+    let is_small = path.metadata().is_ok_and(|it| it.len() < 1 << 20);
+    is_yaml && (is_named_so || (is_small && SourceFile::open(path).is_some_and(has_releases)))
 }
 
 pub(super) fn is_chart(folder: &Path) -> bool {

@@ -64,7 +64,7 @@ pub use meta::{Meta, Purpose, Release, keys, list};
 pub use metric::{Measure, Metric, MetricsApi, Source, TargetType};
 pub use mutators::{MutatingWebhook, MutatingWebhooks};
 pub use object::{Facts, Object, ObjectOf, Shape, Written};
-pub use owner::Owner;
+pub use owner::{Owner, Tool};
 pub use placement::{Node, NodeRequirement, NodeTerm, Placement, PodTerm, Port, Taint, Toleration};
 pub use pod::{Phase, Pod};
 pub use quantity::Quantity;

@@ -68,6 +68,8 @@ pub enum Declared {
     Applied(Name),
     /// By the file that is being checked.
     InFile,
+    /// By such a file, whose Argo CD Application ignores the field only when it compares.
+    IgnoredInDiff,
     /// By the recorded revision of its Helm release.
     InRelease { replicas: i32, is_server_side: bool },
 }

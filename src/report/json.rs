@@ -52,6 +52,10 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         ])
     });
     let mut summary = json!({"deny": report.count(Level::Deny), "warn": report.count(Level::Warn)});
+    if let Some(tally) = report.tally {
+        summary["workloads"] = tally.workloads.into();
+        summary["autoscalers"] = tally.autoscalers.into();
+    }
     for (key, count) in [
         ("baselined", report.baselined),
         ("notChecked", report.not_checked.len()),
@@ -88,7 +92,13 @@ fn finding(entry: &Entry) -> Value {
         "notes": entry.notes,
         "set": Some(&entry.set).filter(|set| !set.is_empty()),
     });
-    merged([facts, place(&entry.subject)])
+    let release = (!entry.release.is_empty()).then(|| {
+        merged([
+            json!({"name": entry.release}),
+            position(entry.cause.as_ref()),
+        ])
+    });
+    merged([facts, place(&entry.subject), json!({"release": release})])
 }
 
 pub fn owner_as_json(owner: &Owner) -> Value {

@@ -12,6 +12,7 @@ mod location;
 mod markdown;
 mod output;
 mod overview;
+mod repeats;
 mod sarif;
 #[cfg(test)]
 mod tests;
@@ -25,7 +26,7 @@ pub use output::Output;
 pub use overview::{Bar, Section};
 pub use sarif::{FileFix, Replacement};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Meta, Name, Owner};
 use crate::policy::{Judged, Softened};
@@ -59,7 +60,12 @@ pub struct Report {
     /// For an audit: which cluster, and when.
     pub origin: Option<String>,
     /// The same as `scope` for `check`, whose sets add up.
-    pub tally: Tally,
+    pub tally: Option<Tally>,
+    /// The releases that were judged, and whether any could not be.
+    pub releases: BTreeSet<String>,
+    pub lacks_releases: bool,
+    /// Where a loose file was passed over: the namespace and name of each object in the others.
+    pub readable_objects: Option<BTreeSet<(String, String)>>,
     /// The charts, kustomizations and files that were passed over. A note says why.
     pub not_checked: Vec<String>,
     /// Which policy a command took from where: "the policy of values.yaml".
@@ -89,6 +95,9 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub objects: usize,
+    pub workloads: usize,
+    pub autoscalers: usize,
+    pub releases: usize,
     pub files: usize,
     pub charts: usize,
     pub kustomizations: usize,
@@ -115,6 +124,10 @@ pub struct Entry {
     pub notes: Vec<String>,
     /// The chart or kustomization that it is in, or empty.
     pub set: String,
+    /// Which rendering of that set it is in, or empty.
+    pub release: String,
+    /// The values file or the deploy tool's object behind that release.
+    pub cause: Option<Location>,
     pub key: Key,
 }
 
@@ -194,6 +207,8 @@ impl Entry {
             blocker: None,
             hpa_status: None,
             set: String::new(),
+            release: String::new(),
+            cause: None,
             key: finding.fault.key,
             notes: softened
                 .and_then(why_it_only_warns)
@@ -231,6 +246,8 @@ impl Entry {
             blocker: None,
             hpa_status: None,
             set: String::new(),
+            release: String::new(),
+            cause: None,
             key: Key::None,
             notes: Vec::new(),
         }
@@ -244,9 +261,11 @@ impl Entry {
         [&self.subject].into_iter().chain(&self.related)
     }
 
-    /// Where to pin the finding: on its subject, or else on whichever of its objects is in a file.
+    /// Where to pin the finding: on its release, or else on the first of its objects that is in a
+    /// file.
     pub fn location(&self) -> Option<&Location> {
-        self.places().find_map(|place| place.location.as_ref())
+        let own = self.places().find_map(|place| place.location.as_ref());
+        self.cause.as_ref().or(own)
     }
 
     pub fn fix(&self) -> String {

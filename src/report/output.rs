@@ -61,7 +61,12 @@ impl Output {
 
     /// Writes the report to standard output. The exit code is 2 with errors, else 1 with a finding
     /// that fails.
-    pub fn finish(&self, report: &Report) -> anyhow::Result<ExitCode> {
+    pub fn finish(&self, mut report: Report) -> anyhow::Result<ExitCode> {
+        // Programs get a finding for each environment.
+        if !matches!(self.output, Format::Json | Format::Junit | Format::Sarif) {
+            report.merge_repeats();
+        }
+        let report = &report;
         // Follows NO_COLOR, CLICOLOR_FORCE and TERM.
         let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         let mut out = BufWriter::new(io::stdout().lock());

@@ -108,7 +108,12 @@ fn finding(entry: &Entry) -> Vec<Group<'_>> {
             Some(printable(&place.object.id.to_string())),
         ))
     });
-    let mut group = title.elements(sources);
+    let cause = entry
+        .cause
+        .iter()
+        .filter(|it| entry.subject.location.as_ref() != Some(it));
+    let cause = cause.map(|at| source(at, AnnotationKind::Primary, None));
+    let mut group = title.elements(cause.chain(sources));
     if in_files.is_empty() {
         group = group.element(
             Severity::NOTE

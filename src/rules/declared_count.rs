@@ -16,6 +16,7 @@ pub(super) fn stop_declaring(view: &View, workload: &Meta, declared: &Declared, 
         Fix::new(text, [Edit::new(workload, action)]).quoting_command()
     };
     match declared {
+        Declared::IgnoredInDiff => "add the sync option RespectIgnoreDifferences=true, which is missing: ignoreDifferences alone only hides the drift".into(),
         _ if workload.is_by_argo_cd() => ARGO_CD.into(),
         Declared::LastApplied => prepared("run kubectl's set-last-applied", Action::ForgetReplicas),
         Declared::Applied(_) => prepared(

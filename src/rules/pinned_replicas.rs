@@ -52,7 +52,7 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
             ..
         } if workload.meta.id.kind.is_custom_resource() => return Vec::new(),
         Declared::InRelease { replicas, .. } => Some(replicas),
-        Declared::LastApplied | Declared::Applied(_) | Declared::InFile => workload.replicas,
+        _ => workload.replicas,
     };
     let fights = snapshot
         .hpas
@@ -65,7 +65,7 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
             let release = workload.meta.release().map_or("", |release| &release.name);
             format!(" (Helm release {release})")
         }
-        Declared::LastApplied | Declared::InFile => String::new(),
+        Declared::LastApplied | Declared::InFile | Declared::IgnoredInDiff => String::new(),
     };
     let live = workload.replicas.unwrap_or(1);
     let faults = fights.map(|hpa| {

@@ -57,7 +57,7 @@ impl Tools {
         }
     }
 
-    /// The path of `opa` or `promtool`, each of which is a set of its own.
+    /// The path of a program that is a set of its own, such as `opa` or `flux`.
     pub fn program(&self, name: &str) -> Result<PathBuf> {
         self.find(name, name)
     }

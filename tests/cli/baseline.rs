@@ -94,8 +94,8 @@ fn a_file_that_is_no_baseline_is_refused_and_never_overwritten() {
     let folder = with_a_baseline();
     for (text, cause) in [
         (
-            "version: 2\nfindings: []\n",
-            "known.yaml:1:1: this baseline has version 2",
+            "version: 3\nfindings: []\n",
+            "known.yaml:1:1: this baseline has version 3",
         ),
         (
             "version: 1\nfindings:\n  - {rule: a}\n",
@@ -136,4 +136,45 @@ fn sarif_fingerprints_survive_moved_lines() {
         fingerprints(&broken()),
         fingerprints(&broken().replace("name: logs", "name: proxy"))
     );
+}
+
+#[test]
+fn the_lines_of_a_file_that_could_not_be_checked_stay() {
+    let folder = with_a_baseline();
+    let read = || fs::read_to_string(folder.path().join("known.yaml")).unwrap();
+    let before = read();
+    folder.write(
+        "k8s/app.yaml",
+        broken().replace("name: web", "name: {{ .Name }}"),
+    );
+    assert_eq!(folder.run("check k8s --write-baseline known.yaml").code, 0);
+    assert_eq!(read(), before);
+}
+
+#[test]
+fn writing_it_keeps_a_link_and_touches_no_other_file() {
+    let folder = Folder::with(&[("k8s/app.yaml", &broken()), ("known.yaml.new", "mine")]);
+    std::os::unix::fs::symlink("real.yaml", folder.path().join("known.yaml")).unwrap();
+    for _ in ["made", "replaced"] {
+        folder.run("check k8s --write-baseline known.yaml");
+        assert!(folder.path().join("known.yaml").is_symlink());
+        folder.run(CHECK).assert_finds(0, &[]);
+    }
+    assert_eq!(
+        fs::read(folder.path().join("known.yaml.new")).unwrap(),
+        b"mine"
+    );
+}
+
+#[test]
+fn a_baseline_of_many_thousand_lines_is_read() {
+    let folder = with_a_baseline();
+    let text = fs::read_to_string(folder.path().join("known.yaml")).unwrap();
+    let line = text.lines().last().unwrap();
+    let more = (0..15_000).map(|n| line.replace("web", &format!("web-{n}")) + "\n");
+    folder.write("known.yaml", text.clone() + &String::from_iter(more));
+    folder
+        .run(CHECK)
+        .assert_finds(0, &[])
+        .assert_notes("15000 lines");
 }

@@ -30,7 +30,7 @@ fn a_file_that_is_named_is_read_whatever_it_is_called_and_only_once() {
     let run = folder.run("check rendered.txt hpa.yaml . ./hpa.yaml");
     assert!(
         run.stdout
-            .ends_with("Checked 2 objects in 2 files: 1 denial.\n"),
+            .ends_with("Checked 2 objects (1 workload, 1 autoscaler) in 2 files: 1 denial.\n"),
         "{run:#?}"
     );
 }
@@ -59,8 +59,12 @@ fn without_its_tool_a_chart_or_a_kustomization_is_counted_and_the_rest_is_checke
     let run = |line: &str| Run::of(folder.command(line.split(' ')).env("PATH", folder.path()));
     let all = run("check -o json .");
     all.assert_finds(1, &["missing-request"])
-        .assert_notes("not checked: 2 folders, since `helm template` is not installed")
-        .assert_notes("not checked: 1 folder, since `kubectl kustomize` is not installed");
+        .assert_notes(
+            "not checked: chart charts/a, chart charts/b, since `helm template` is not installed",
+        )
+        .assert_notes(
+            "not checked: kustomization overlay, since `kubectl kustomize` is not installed",
+        );
     assert_eq!(
         all.json()["notChecked"],
         json!(["charts/a", "charts/b", "overlay"])
@@ -140,7 +144,7 @@ fn links_are_followed_a_loop_ends_and_a_dead_link_is_an_error() {
     let run = folder.run("check app");
     assert!(
         run.stdout
-            .ends_with("Checked 2 objects in 2 files: 1 denial.\n"),
+            .ends_with("Checked 2 objects (1 workload, 1 autoscaler) in 2 files: 1 denial.\n"),
         "{run:#?}"
     );
 

@@ -80,3 +80,13 @@ fn a_reason_can_be_required() {
         .assert_finds(1, &["missing-request"])
         .assert_notes("requires hpa-guard.io/ignore-reason");
 }
+
+#[test]
+fn every_document_of_a_values_file_counts() {
+    let values =
+        "rules: {missing-request: deny}\n---\n# More.\n---\nrules: {missing-request: warn}\n";
+    let folder = Folder::with(&[("app.yaml", &broken()), ("values", values)]);
+    folder
+        .run("check app.yaml -o json --config values")
+        .assert_finds(0, &["missing-request"]);
+}

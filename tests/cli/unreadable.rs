@@ -152,3 +152,28 @@ fn input_past_a_limit_is_refused() {
         "gave up on <stdin> after 50 errors"
     );
 }
+
+#[test]
+fn a_broken_document_in_a_wholly_indented_file_is_an_error() {
+    let indented = String::from_iter(
+        HPA.replace("web}", "web")
+            .lines()
+            .map(|line| format!("  {line}\n")),
+    );
+    let run =
+        Folder::with(&[("hpa.yaml", &indented), ("web.yaml", DEPLOYMENT)]).run("check . -o json");
+    assert_eq!(
+        (run.code, &run.json()["errors"][0]["file"]),
+        (2, &json!("hpa.yaml"))
+    );
+}
+
+#[test]
+fn no_line_of_a_secret_is_shown_whatever_follows_its_colon() {
+    let secret = "apiVersion: v1\nkind:\tSecret\nstringData: {password: hunter2\nmore: [";
+    let run = Folder::with(&[("secret.yaml", secret)]).run("check secret.yaml");
+    assert!(
+        run.code == 2 && !run.stdout.contains("hunter2") && !run.stdout.contains("more"),
+        "{run:#?}"
+    );
+}

@@ -21,6 +21,7 @@ mod explain;
 mod faults;
 mod fixes;
 mod gateways;
+mod gitops;
 mod injectors;
 mod install;
 mod invalid_hpa;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use crate::manifests::source::{Document, Source, encoding_of, read_up_to_the_limit};
+use crate::manifests::source_file::{Document, SourceFile, encoding_of, read_up_to_the_limit};
 use crate::manifests::walk::shown;
 use crate::manifests::yaml::Span;
 use crate::report::Replacement;
@@ -23,7 +23,7 @@ pub struct Draft {
     pub path: PathBuf,
     /// The bytes that were read.
     pub original: Vec<u8>,
-    pub(super) source: Source,
+    pub(super) source: SourceFile,
     /// Why it must not be replaced.
     pub(super) obstacle: Option<&'static str>,
     pub(super) edited: BTreeMap<Document, String>,
@@ -50,7 +50,7 @@ impl Draft {
         let line_ending = lines(&text).next().and_then(ending).unwrap_or("\n");
         Ok(Self {
             path: path.to_owned(),
-            source: Source::new(&shown(path), original.clone()),
+            source: SourceFile::new(&shown(path), original.clone()),
             obstacle,
             edited: BTreeMap::new(),
             encoding,
@@ -110,7 +110,7 @@ impl Draft {
         } else {
             text.into_bytes()
         };
-        let written = Source::new(self.name(), bytes.clone());
+        let written = SourceFile::new(self.name(), bytes.clone());
         let found = (written.documents().into_iter()).map(|it| written.text_of(it));
         let expected = (self.source.documents().into_iter()).map(|it| self.text_of(it));
         found.eq(expected).then_some(bytes)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Drafts, FileEdit, Target, dotted};
+use super::{Drafts, FileEdit, Target};
 use crate::manifests::kustomization::Kustomization;
 use crate::manifests::walk::{may_hold_manifests, real, shown, walker};
 use crate::manifests::yaml::{self, Dialect, value_at};
@@ -139,7 +139,7 @@ impl Sources {
         );
         for change in &written {
             if let Some(file) = self.transformer_of(meta, &change.path) {
-                return Err(format!("{file} may set {}", dotted(&change.path)));
+                return Err(format!("{file} may set {}", change.field()));
             }
         }
 
@@ -283,12 +283,18 @@ pub struct Overlays {
 }
 
 impl Overlays {
-    /// Gives the real folder of the set's kustomization, if it has one.
-    pub fn add_set(&mut self, manifests: &Manifests) -> Option<PathBuf> {
-        let Origin::Kustomization(kustomization) = &manifests.origin else {
+    /// Gives the real folder of the kustomization that made an object, if one did.
+    pub fn overlay_of(&mut self, manifests: &Manifests, object: &Meta) -> Option<PathBuf> {
+        let part = &manifests.parts[manifests.item(object)?.source];
+        let Origin::Kustomization(kustomization) = &part.origin else {
             return None;
         };
-        self.add(kustomization)
+        let folder = real(kustomization.folder());
+        if self.included.contains_key(&folder) {
+            Some(folder)
+        } else {
+            self.add(kustomization)
+        }
     }
 
     fn add(&mut self, kustomization: &Kustomization) -> Option<PathBuf> {

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 pub use draft::Draft;
 pub use kustomize::Overlays;
 
-use super::source::Document;
+use super::source_file::Document;
 use super::walk::{real, shown};
 use super::yaml::{self, Dialect, PatchError};
 use super::{Item, Manifests, Origin, objects};
@@ -50,15 +50,15 @@ pub struct Drafts {
 /// Finds the files behind one set of objects.
 pub struct Resolver<'m> {
     manifests: &'m Manifests,
-    /// Read when the first edit needs them.
-    sources: Option<Sources>,
+    /// For each rendered text. They are read when the first edit needs them.
+    sources: BTreeMap<usize, Sources>,
 }
 
 impl<'m> Resolver<'m> {
     pub fn new(manifests: &'m Manifests) -> Self {
         Self {
             manifests,
-            sources: None,
+            sources: BTreeMap::new(),
         }
     }
 
@@ -78,7 +78,7 @@ impl<'m> Resolver<'m> {
             return None;
         }
         let edits = (items.into_iter()).map(|(item, changes)| self.find(item, changes, drafts));
-        let needs = || Vec::from_iter(fix.edits.iter().map(what_it_needs)).join("; ");
+        let needs = || Vec::from_iter(fix.edits.iter().map(Edit::in_words)).join("; ");
         let edits: Result<_, String> = edits.collect();
         Some(edits.map_err(|why| format!("{why}; {}", needs())))
     }
@@ -90,10 +90,12 @@ impl<'m> Resolver<'m> {
         drafts: &mut Drafts,
     ) -> Result<FileEdit, String> {
         let source = &self.manifests.sources[item.source];
-        match (&self.manifests.origin, &source.file) {
-            (Origin::Chart(_), _) => Err("a chart's templates are not edited".to_owned()),
-            (Origin::Kustomization(kustomization), _) => (self.sources)
-                .get_or_insert_with(|| Sources::read(kustomization, drafts))
+        match (&self.manifests.parts[item.source].origin, &source.file) {
+            (Origin::Chart(_) | Origin::RemoteChart(_), _) => {
+                Err("a chart's templates are not edited".to_owned())
+            }
+            (Origin::Kustomization(kustomization), _) => (self.sources.entry(item.source))
+                .or_insert_with(|| Sources::read(kustomization, drafts))
                 .find(self.manifests, item, &changes),
             (Origin::Files, None) => Err("piped input cannot be edited".to_owned()),
             (Origin::Files, Some(path)) => {
@@ -114,31 +116,6 @@ impl<'m> Resolver<'m> {
             }
         }
     }
-}
-
-/// `in HPA web, set spec.maxReplicas to 5`
-fn what_it_needs(edit: &Edit) -> String {
-    let changes = edit.changes();
-    let steps = changes.iter().filter_map(|change| {
-        let field = dotted(&change.path);
-        match &change.operation {
-            Operation::Set(value) => Some(format!("set {field} to {value}")),
-            Operation::Remove => Some(format!("remove {field}")),
-            Operation::Rename(key) => Some(format!("rename {field} to {key}")),
-            Operation::Expect(_) => None,
-        }
-    });
-    let steps = Vec::from_iter(steps).join(", and ");
-    format!("in {}, {steps}", edit.object.id)
-}
-
-fn dotted(path: &[PathStep]) -> String {
-    let steps = path.iter().map(|step| match step {
-        PathStep::Key(key) if key.contains('.') => format!("[{key:?}]"),
-        PathStep::Key(key) => format!(".{key}"),
-        PathStep::Index(index) => format!("[{index}]"),
-    });
-    String::from_iter(steps).trim_start_matches('.').to_owned()
 }
 
 impl FileEdit {

@@ -11,7 +11,7 @@ use granit_parser::{
 use super::{Content, Dialect, Node, Pair, Span};
 use crate::manifests::Flaw;
 use crate::manifests::scalar::resolve;
-use crate::manifests::source::{LARGEST, is_blank};
+use crate::manifests::source_file::{LARGEST, is_blank};
 use crate::text::shorten;
 
 const DEEPEST: usize = 100;

@@ -21,12 +21,14 @@ pub enum Dialect {
     /// What Helm has accepted already, so a repeated key is worth no word. It may be read inside
     /// the server, and has a lower limit.
     Release,
+    /// A file that is no manifest, in which a repeated key is no sign of a missing `---`.
+    Settings,
 }
 
 impl Dialect {
     fn max_values(self) -> usize {
         match self {
-            Dialect::File => 4_000_000,
+            Dialect::File | Dialect::Settings => 4_000_000,
             Dialect::Release => 150_000,
         }
     }
@@ -101,6 +103,16 @@ impl<'a> Node<'a> {
             items
         } else {
             &[]
+        }
+    }
+
+    pub fn to_json_with_nulls(&self) -> Value {
+        match &self.content {
+            Content::List(items) => items.iter().map(Node::to_json_with_nulls).collect(),
+            Content::Map(pairs) => (pairs.iter())
+                .map(|pair| (&*pair.key, pair.value.to_json_with_nulls()))
+                .collect(),
+            _ => self.to_json(),
         }
     }
 

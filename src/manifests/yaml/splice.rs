@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::patch::PatchError;
 use super::style::Style;
 use super::{Content, Node, Pair, Span};
-use crate::manifests::source::is_blank;
+use crate::manifests::source_file::is_blank;
 use crate::rules::{Operation, PathStep};
 
 pub fn splice(

@@ -143,7 +143,8 @@ impl Edit {
         matches!(self.action, Action::Delete) || !self.changes().is_empty()
     }
 
-    pub(super) fn in_words(&self) -> String {
+    /// `in HPA web, set spec.maxReplicas to 5`
+    pub fn in_words(&self) -> String {
         let changes = Vec::from_iter(self.changes().iter().filter_map(|it| it.in_words()));
         match self.action {
             Action::Delete => format!("remove {}", self.object.id),

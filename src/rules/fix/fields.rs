@@ -297,14 +297,19 @@ impl FieldChange {
         steps.collect()
     }
 
-    /// `set spec.metrics[0].type to "Resource"`. `None` if it changes nothing.
-    pub fn in_words(&self) -> Option<String> {
+    /// `spec.metrics[0].type`
+    pub fn field(&self) -> String {
         let steps = self.path.iter().map(|step| match step {
+            PathStep::Key(key) if key.contains('.') => format!("[{key:?}]"),
             PathStep::Key(key) => format!(".{key}"),
             PathStep::Index(index) => format!("[{index}]"),
         });
-        let path = String::from_iter(steps);
-        let path = path.trim_start_matches('.');
+        String::from_iter(steps).trim_start_matches('.').to_owned()
+    }
+
+    /// `None` if it changes nothing.
+    pub fn in_words(&self) -> Option<String> {
+        let path = self.field();
         match &self.operation {
             Operation::Set(value) => Some(format!("set {path} to {value}")),
             Operation::Remove => Some(format!("remove {path}")),

@@ -32,6 +32,9 @@ enum Input {
     Healthy,
     Broken,
     BrokenList,
+    /// The renderer only prints the file, so that its own time does not count.
+    Chart,
+    Kustomization,
     /// As many objects as workloads, all of which select every workload.
     Crowded(Crowd),
 }
@@ -56,6 +59,8 @@ pub fn run(args: Args) -> Result<()> {
         (Input::Healthy, "YAML, no findings"),
         (Input::Broken, "YAML, a finding on each"),
         (Input::BrokenList, "One line of JSON, a finding on each"),
+        (Input::Chart, "One chart, a finding on each"),
+        (Input::Kustomization, "One kustomization, a finding on each"),
         (Input::Crowded(Crowd::Pdb), "One PDB for all"),
         (Input::Crowded(Crowd::Services), "Every Service selects all"),
         (
@@ -87,14 +92,29 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn measure(args: &Args, folder: &Path, input: Input, size: usize) -> Result<Cost> {
-    let (manifests, report) = (folder.join("manifests"), folder.join("report"));
+    let (source, report) = (folder.join("source"), folder.join("report"));
+    let manifests = source.join("templates/all.yaml");
+    std::fs::remove_dir_all(&source).ok();
+    std::fs::create_dir_all(source.join("templates"))?;
     write(&manifests, input, size)?;
+    let (place, index) = match input {
+        Input::Chart => ("chart", Some(("Chart.yaml", "name: all"))),
+        Input::Kustomization => (
+            "kustomization",
+            Some(("kustomization.yaml", "resources: [templates/all.yaml]")),
+        ),
+        _ => ("file", None),
+    };
+    if let Some((name, text)) = index {
+        std::fs::write(source.join(name), text)?;
+    }
+    let print = format!("sh -c 'cat \"$0\"' {}", manifests.display());
     let outcome = match input {
         Input::Healthy | Input::Crowded(Crowd::Pdb | Crowd::Services) => "no findings".to_owned(),
-        Input::Broken | Input::BrokenList => format!("{size} denials"),
         Input::Crowded(_) => format!("{size} warnings"),
+        _ => format!("{size} denials"),
     };
-    let expected = format!("objects in 1 file: {outcome}.");
+    let expected = format!("in 1 {place}: {outcome}.");
 
     let mut lowest = Cost {
         cpu_seconds: f64::MAX,
@@ -103,7 +123,8 @@ fn measure(args: &Args, folder: &Path, input: Input, size: usize) -> Result<Cost
     for _ in 0..args.runs {
         let child = Command::new(&args.guard)
             .arg("check")
-            .arg(&manifests)
+            .arg(&source)
+            .args(["--helm-command", &print, "--kustomize-command", &print])
             .stdout(File::create(&report)?)
             .spawn();
         let usage = child
@@ -132,8 +153,8 @@ fn write(path: &Path, input: Input, size: usize) -> Result<()> {
     let applications = (0..size).flat_map(|index| fleet::application(&fleet::name(index)));
     let objects: Box<dyn Iterator<Item = Value>> = match input {
         Input::Healthy => Box::new(applications),
-        Input::Broken | Input::BrokenList => Box::new(applications.map(with_a_bare_container)),
         Input::Crowded(crowd) => Box::new(crowd.objects(size, size)),
+        _ => Box::new(applications.map(with_a_bare_container)),
     };
     if input == Input::BrokenList {
         write!(file, r#"{{"apiVersion":"v1","kind":"List","items":["#)?;
@@ -143,7 +164,12 @@ fn write(path: &Path, input: Input, size: usize) -> Result<()> {
         write!(file, "]}}")?;
     } else {
         for object in objects {
-            write!(file, "---\n{}", serde_saphyr::to_string(&object)?)?;
+            let source = if input == Input::Chart {
+                "# Source: all/templates/all.yaml\n"
+            } else {
+                ""
+            };
+            write!(file, "---\n{source}{}", serde_saphyr::to_string(&object)?)?;
         }
     }
     Ok(file.flush()?)

@@ -1,9 +1,8 @@
 //! `check --fix` on charts and overlays, rendered by the real Helm and kubectl.
 
-use std::fs;
-use std::process::Command;
+use testbed::Helm;
 
-use testbed::{Helm, Scratch, Tools};
+use crate::support::{BINARY, Repository};
 
 const DEPLOYMENT: &str = "\
 apiVersion: apps/v1
@@ -38,46 +37,29 @@ spec:
         target: {type: AverageValue, averageValue: 512m} # half a gigabyte
 ";
 
-struct Repository(Scratch);
+/// A base of these two files, and the overlay `prod` with these further lines.
+fn with_overlay(deployment: &str, hpa: &str, overlay: &str) -> Repository {
+    let repository = Repository::new(Helm::V3);
+    repository.write("base/kustomization.yaml", "resources: [web.yaml, hpa.yaml]");
+    repository.write("base/web.yaml", deployment);
+    repository.write("base/hpa.yaml", hpa);
+    let overlay = format!("resources: [../base]\nnamePrefix: prod-\n{overlay}");
+    repository.write("prod/kustomization.yaml", &overlay);
+    repository
+}
 
 impl Repository {
-    /// A base of these two files, and the overlay `prod` with these further lines.
-    fn with(deployment: &str, hpa: &str, overlay: &str) -> Self {
-        let repository = Self(Scratch::new().unwrap());
-        repository.write("base/kustomization.yaml", "resources: [web.yaml, hpa.yaml]");
-        repository.write("base/web.yaml", deployment);
-        repository.write("base/hpa.yaml", hpa);
-        let overlay = format!("resources: [../base]\nnamePrefix: prod-\n{overlay}");
-        repository.write("prod/kustomization.yaml", &overlay);
-        repository
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
     #[track_caller]
     fn assert_fix_says(&self, arguments: &str, wanted: &str) {
-        let tools = Tools::default();
-        let programs = [tools.kubernetes("kubectl"), tools.helm(Helm::V3)];
-        let folders = programs.map(|it| it.unwrap().parent().unwrap().to_owned());
-        let output = Command::new(env!("CARGO_BIN_EXE_hpa-guard"))
-            .env_clear()
-            .env("HOME", self.0.path())
-            .env("PATH", std::env::join_paths(folders).unwrap())
-            .current_dir(self.0.path())
+        let fixed = self
+            .run(BINARY)
             .args(["check", "--fix"])
             .args(arguments.split(' '))
-            .output()
-            .unwrap();
-        let stdout = String::from_utf8(output.stdout).unwrap();
-        assert!(stdout.contains(wanted), "expected {wanted:?}:\n{stdout}");
+            .run();
+        assert!(
+            fixed.stdout.contains(wanted),
+            "expected {wanted:?}: {fixed}"
+        );
     }
 }
 
@@ -92,7 +74,7 @@ fn with_select_policy(policy: &str) -> String {
 
 #[test]
 fn a_safe_fix_goes_into_a_base_once_for_all_its_overlays() {
-    let repository = Repository::with(DEPLOYMENT, HPA, "");
+    let repository = with_overlay(DEPLOYMENT, HPA, "");
     repository.write("test/kustomization.yaml", "resources: [../base]");
     repository.assert_fix_says(".", "no findings. Fixed 2 findings.");
     assert_eq!(repository.read("base/hpa.yaml"), fixed(HPA));
@@ -101,7 +83,7 @@ fn a_safe_fix_goes_into_a_base_once_for_all_its_overlays() {
 #[test]
 fn a_fix_goes_into_the_patch_that_sets_the_field() {
     let base = HPA.replace("512m", "256Mi");
-    let repository = Repository::with(DEPLOYMENT, &base, "patches: [{path: hpa.yaml}]");
+    let repository = with_overlay(DEPLOYMENT, &base, "patches: [{path: hpa.yaml}]");
     repository.write("prod/hpa.yaml", HPA);
     repository.assert_fix_says("prod", "no findings. Fixed 1 finding.");
     assert_eq!(repository.read("prod/hpa.yaml"), fixed(HPA));
@@ -126,7 +108,7 @@ fn a_field_that_the_overlay_sets_too_is_left_alone() {
             "prod/operations.yaml may set spec.metrics[0]",
         ),
     ] {
-        let repository = Repository::with(DEPLOYMENT, HPA, &format!("patches: [{{{patch}}}]"));
+        let repository = with_overlay(DEPLOYMENT, HPA, &format!("patches: [{{{patch}}}]"));
         repository.write("prod/hpa.yaml", HPA);
         repository.write("prod/operations.yaml", operation);
         repository.assert_fix_says("prod", why);
@@ -142,7 +124,7 @@ fn a_field_that_the_overlay_sets_too_is_left_alone() {
 
 #[test]
 fn an_unsafe_fix_goes_into_a_base_only_if_every_overlay_asks_for_it() {
-    let repository = Repository::with(DEPLOYMENT, &with_select_policy("Disabled"), "");
+    let repository = with_overlay(DEPLOYMENT, &with_select_policy("Disabled"), "");
     repository.write("test/kustomization.yaml", "resources: [../base]");
     repository.assert_fix_says(
         "prod --unsafe-fixes",
@@ -159,7 +141,7 @@ fn an_unsafe_fix_goes_into_a_base_only_if_every_overlay_asks_for_it() {
 
 #[test]
 fn a_chart_is_told_what_its_rendered_object_needs() {
-    let repository = Repository(Scratch::new().unwrap());
+    let repository = Repository::new(Helm::V3);
     repository.write("Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
     repository.write("templates/web.yaml", DEPLOYMENT);
     repository.write("templates/hpa.yaml", HPA);

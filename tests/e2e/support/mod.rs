@@ -6,12 +6,14 @@ mod custom;
 mod fronts;
 mod objects;
 mod replicas;
+mod repository;
 
 pub use bed::*;
 pub use custom::*;
 pub use fronts::*;
 pub use objects::*;
 pub use replicas::*;
+pub use repository::*;
 pub use serde_json::{Value, json};
 use testbed::{Api, Outcome, Progress};
 

@@ -129,7 +129,9 @@ impl Change<'_> {
             return true;
         }
         let mut rules = guard.denials.iter().filter_map(|denial| rule_of(denial));
-        self.sight == Sight::SecretOnly && rules.any(|rule| guard.warns(rule, ""))
+        // A mutating webhook could set the count too.
+        let is_in_doubt = self.sight == Sight::SecretOnly || self.is_mutated();
+        is_in_doubt && rules.any(|rule| guard.warns(rule, ""))
     }
 
     /// Only a release that is seen whole is free of the warnings about states on its way.

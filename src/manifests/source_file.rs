@@ -1,8 +1,9 @@
 //! One file's text, and the documents in it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
@@ -15,7 +16,7 @@ use crate::report::{Failure, Location};
 /// In bytes, for one file.
 pub const LARGEST: usize = 64 << 20;
 
-pub struct Source {
+pub struct SourceFile {
     pub path: Arc<str>,
     /// The regular file that it was read from.
     pub file: Option<PathBuf>,
@@ -65,13 +66,19 @@ pub fn read_up_to_the_limit(reader: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-impl Source {
+impl SourceFile {
     pub fn new(path: &str, bytes: Vec<u8>) -> Self {
         Self {
             path: path.into(),
             file: None,
             text: decode(bytes),
         }
+    }
+
+    /// `None` if it cannot be read.
+    pub fn open(path: &Path) -> Option<Self> {
+        let bytes = File::open(path).and_then(read_up_to_the_limit).ok()?;
+        Some(Self::new(&super::walk::shown(path), bytes))
     }
 
     pub fn documents(&self) -> Vec<Document> {
@@ -164,37 +171,22 @@ impl Source {
     /// Whether it has the two keys that every manifest starts with. It may not parse, so only its
     /// text can tell.
     pub fn looks_like_manifests(&self) -> bool {
-        let is_flow = self.text.lines().any(|line| line.starts_with(['{', '[']));
+        // A whole file may be indented, as when it is pasted from a page.
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let lines = self
+            .text
+            .lines()
+            .filter(|line| !is_blank(line) && !line.starts_with("---"));
+        let margin = lines.clone().map(indent).min().unwrap_or(0);
+        let lines = lines.filter_map(|line| line.get(margin..));
+        let is_flow = lines.clone().any(|line| line.starts_with(['{', '[']));
         let has = |key| {
-            self.text.lines().any(|line| {
+            lines.clone().any(|line| {
                 line.trim_start_matches(['"', '\'']).starts_with(key)
                     || (is_flow && line.contains(key))
             })
         };
         has("apiVersion") && has("kind")
-    }
-
-    /// The line that is most like `wanted`: the same, or else the first with its key.
-    pub fn line_like(&self, wanted: &str) -> Location {
-        let lines = || {
-            self.text
-                .split_inclusive('\n')
-                .zip(1..)
-                .scan(0, |start, (line, number)| {
-                    *start += line.len();
-                    Some((line, number, *start - line.len()))
-                })
-        };
-        let key = wanted.split_inclusive(':').next().unwrap_or(wanted);
-        let found = lines()
-            .find(|(line, ..)| line.trim() == wanted)
-            .or_else(|| lines().find(|(line, ..)| line.trim_start().starts_with(key)));
-        let Some((line, number, start)) = found else {
-            return Location::new(self.path.clone(), 1, 1);
-        };
-        let indent = line.len() - line.trim_start().len();
-        Location::new(self.path.clone(), number, indent + 1)
-            .showing(&self.text, start + indent..start + line.len())
     }
 
     /// The template that Helm says this document came from.
@@ -227,9 +219,8 @@ impl Source {
 
 /// It may not have parsed, so only its text can tell.
 fn may_be_in_a_secret(document: &str) -> bool {
-    [" Secret", "\"Secret\"", "'Secret'"]
-        .iter()
-        .any(|kind| document.contains(kind))
+    let mut words = document.split(|c: char| !c.is_ascii_alphanumeric());
+    words.any(|word| word == "Secret")
 }
 
 pub fn is_blank(line: &str) -> bool {
