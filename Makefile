@@ -33,14 +33,14 @@ lint: ## Check formatting, clippy, the dependencies' licences and sources, and t
 	cp Cargo.lock fuzz/
 	RUSTFLAGS='--cfg fuzzing' $(CARGO) clippy --manifest-path fuzz/Cargo.toml -- -D warnings
 
-demo: ## Play five real incidents and two Helm releases against a local control plane
+demo: ## Play five real incidents, two Helm releases and a simulation against a local control plane
 playground: ## Run that control plane and the guard for your own files, until Ctrl-C
 demo playground:
 	@scripts/setup-tools kubernetes-1.34 helm-4
 	$(CARGO) build --locked --workspace --bins
 	@$(DEBUG)/testbed $@ --guard $(DEBUG)/hpa-guard
 
-conformance: ## Compare the guard and explain with the real controllers (COUNT=1100 HISTORIES=500 STEPS=300 SEED=1)
+conformance: ## Compare the guard, explain and simulate with the real controllers (COUNT=1100 HISTORIES=500 STEPS=300 FLEETS=120 SEED=1)
 	@scripts/setup-tools kubernetes-1.34 kubernetes-1.30 helm-3 helm-4
 	$(CARGO) build --locked --workspace --bins
 	@for version in 1.34 1.30; do HPA_GUARD_KUBERNETES=$$version $(DEBUG)/testbed conformance \
@@ -48,13 +48,14 @@ conformance: ## Compare the guard and explain with the real controllers (COUNT=1
 	@$(DEBUG)/testbed releases --guard $(DEBUG)/hpa-guard \
 		--count $(or $(HISTORIES),500) --seed $(or $(SEED),1)
 	@$(DEBUG)/testbed explanations --guard $(DEBUG)/hpa-guard --seed $(or $(SEED),1)
+	@$(DEBUG)/testbed fleets --guard $(DEBUG)/hpa-guard --count $(or $(FLEETS),120) --seed $(or $(SEED),1)
 	@$(DEBUG)/testbed steps --count $(or $(STEPS),300) --seed $(or $(SEED),1) --out $(TARGET_DIR)/steps.jsonl
 	HPA_GUARD_STEPS=$(TARGET_DIR)/steps.jsonl $(CARGO) test --locked --workspace --lib scaling::tests::replay -- --nocapture
 
 docs: ## Regenerate the rule pages in docs/
 	UPDATE_DOCS=1 $(CARGO) test --locked --workspace --lib rule_pages
 
-BENCHES := bench-bursts bench-races bench-webhook bench-findings bench-releases bench-check
+BENCHES := bench-bursts bench-races bench-webhook bench-findings bench-releases bench-check bench-simulate
 .PHONY: $(BENCHES)
 
 bench: ## Run every benchmark below but the soak, and fail if any misses a goal (Linux)
@@ -66,6 +67,7 @@ bench-webhook: ## Measure CPU, memory and latency with 10,000 workloads, beside 
 bench-findings: ## Measure the audit's memory in namespaces with very many findings
 bench-releases: ## Measure the guard's memory with twenty large Helm releases at once
 bench-check: ## Measure how `check` grows from 1,000 workloads to 10,000
+bench-simulate: ## Measure an hour of `simulate` with 1,000 HPAs, and with 10,000
 soak: ## Churn objects for 10 minutes, and check that memory stays flat (Linux)
 bench-races: FLAGS = $(if $(RELEASED),--released $(RELEASED))
 $(BENCHES) soak:

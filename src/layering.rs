@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["cluster", "report", "tls"],
     &["manifests"],
     &["admission"],
-    &["webhook", "audit", "check", "explain", "doctor"],
+    &["webhook", "audit", "check", "explain", "simulate", "doctor"],
     &["cli"],
 ];
 

@@ -24,6 +24,7 @@ mod policy;
 mod report;
 mod rules;
 mod scaling;
+mod simulate;
 mod snapshot;
 #[cfg(any(test, fuzzing))]
 mod testing;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::model::{Hpa, Kind};
 use crate::report::{Bar, Entry, Topic};
 use crate::rules::diagnoses::{BlockerId, Diagnosis};
+use crate::scaling::room::{Claim, Growth, Room};
 use crate::snapshot::{Snapshot, View};
 
 /// How many HPAs have each root cause.
@@ -53,10 +54,10 @@ pub(super) fn entry(diagnosis: &Diagnosis) -> Option<Entry> {
 }
 
 /// `None` where the target is not there.
-pub(super) fn bar(Diagnosis { situation, .. }: &Diagnosis) -> Option<Bar> {
+pub(super) fn bar(Diagnosis { situation, .. }: &Diagnosis) -> Option<(Bar, Claim)> {
     situation.snapshot.workload.found()?;
     let (hpa, reach) = (situation.hpa, &situation.reach);
-    Some(Bar {
+    let bar = Bar {
         namespace: hpa.meta.namespace.clone(),
         name: hpa.meta.id.name.clone(),
         min: hpa.min_replicas,
@@ -64,6 +65,20 @@ pub(super) fn bar(Diagnosis { situation, .. }: &Diagnosis) -> Option<Bar> {
         reachable: reach.replicas(),
         max: hpa.max_replicas,
         cause: reach.limit().map(|ceiling| ceiling.cause.clone()),
+        together: reach.replicas(),
         caveats: reach.caveats.clone(),
-    })
+    };
+    Some((bar, situation.claim()))
+}
+
+/// Each HPA's reach counts all the free room as its own, so here they divide it.
+pub(super) fn share_room(bars: Vec<(Bar, Claim)>) -> Vec<Bar> {
+    let (mut bars, claims): (Vec<Bar>, Vec<Claim>) = bars.into_iter().unzip();
+    let room = Room::new(&claims);
+    let mut ledger = room.ledger(Growth::None);
+    ledger.resize(&Vec::from_iter(bars.iter().map(|bar| bar.reachable)));
+    for (index, bar) in bars.iter_mut().enumerate() {
+        bar.together = ledger.pods(index).placed;
+    }
+    bars
 }

@@ -75,6 +75,7 @@ pub fn report(mut namespaces: Vec<Audited>, named: bool, group_by: Option<&str>)
         .extra
         .insert("handovers".to_owned(), json!(handovers));
 
+    let mut bars = Vec::new();
     for namespace in namespaces {
         report.notes.extend(
             namespace
@@ -84,9 +85,10 @@ pub fn report(mut namespaces: Vec<Audited>, named: bool, group_by: Option<&str>)
         );
         report.checked.push(namespace.name.into());
         report.findings.extend(namespace.findings);
-        report.bars.extend(namespace.bars);
+        bars.extend(namespace.bars);
         report.exempted.extend(namespace.exempted);
     }
+    report.bars = super::blocked::share_room(bars);
     report
 }
 

@@ -12,6 +12,7 @@ use crate::model::{Hpa, Kind, Kinds, Labels, Meta, Name, Trouble};
 use crate::policy::{Judged, Levels, Mode, Policy};
 use crate::report::{Bar, Entry, ExemptionRow, Handover};
 use crate::rules::{Finding, Level, RuleId};
+use crate::scaling::room::Claim;
 use crate::snapshot::{Runtime, View};
 
 pub struct Audited {
@@ -26,7 +27,7 @@ pub struct Audited {
     /// cannot be told.
     pub ready: Option<bool>,
     pub findings: Vec<Entry>,
-    pub bars: Vec<Bar>,
+    pub bars: Vec<(Bar, Claim)>,
     pub exempted: Vec<(RuleId, Meta)>,
     pub exemptions: Vec<ExemptionRow>,
     pub handovers: Vec<Handover>,

@@ -16,7 +16,7 @@ use crate::model::{Kind, Name, Object, Selector, is_dns_name};
 use crate::report::{Failure, Output, Report};
 
 /// How many namespaces are read at once.
-const AT_ONCE: usize = 4;
+pub(super) const AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -152,7 +152,7 @@ async fn declared_counts(client: &kube::Client, cluster: &Cluster) -> DeclaredCo
     revisions.declared_counts().await.unwrap_or_default()
 }
 
-async fn all_namespaces(cluster: &Cluster, progress: &Progress) -> Result<BTreeSet<Name>> {
+pub(super) async fn all_namespaces(cluster: &Cluster, progress: &Progress) -> Result<BTreeSet<Name>> {
     let listed = cluster.list_all(|kind, count| {
         progress.show(format_args!("Listing {}: {count}", kind.info().plural))
     });

@@ -14,6 +14,7 @@ mod render_options;
 mod rule_options;
 mod rules;
 mod serve;
+mod simulate;
 mod tls_options;
 
 use std::ffi::OsString;
@@ -41,6 +42,8 @@ enum Command {
     Check(Box<check::Check>),
     /// Say why an HPA is not scaling, and how far it can go
     Explain(Box<explain::Explain>),
+    /// Play a load against the HPAs of a cluster or of files, and say which fall short
+    Simulate(Box<simulate::Simulate>),
     /// List the rules, or explain one
     Rules(rules::Rules),
     /// Check that an install works, and say why if it does not
@@ -57,6 +60,7 @@ pub fn run() -> ExitCode {
         Command::Audit(audit) => block_on(audit.run()),
         Command::Check(check) => block_on(check.run()),
         Command::Explain(explain) => block_on(explain.run()),
+        Command::Simulate(simulate) => block_on(simulate.run()),
         Command::Rules(rules) => rules.run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
         Command::Completions(completions) => completions.run(),

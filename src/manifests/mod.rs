@@ -35,6 +35,7 @@ pub use applied::{Applied, Applier, KUBECTL, is_within, outline_of, template_of}
 pub use document::YamlFile;
 pub use edit::{Draft, Drafts, FileEdit, Overlays, Resolver, Target};
 pub use helm::{HelmRevision, ReleaseSecret, Status};
+pub use source_file::decode;
 pub use sources::{Rendered, Renderer, Settings, Skipped, Unrendered, release_name, render_all};
 pub use walk::{Piped, find};
 

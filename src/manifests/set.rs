@@ -41,6 +41,12 @@ impl Manifests {
         self.passed_over.extend(other.passed_over);
     }
 
+    /// The chart or the kustomization, with its release. Empty for plain files.
+    pub fn name(&self) -> String {
+        let part = self.parts.first().unwrap_or(&self.part);
+        format!("{} {}", part.set(), part.release).trim().to_owned()
+    }
+
     /// A report of all but the findings.
     pub fn report(&self) -> Report {
         let mut notes = self.notes.clone();

@@ -82,6 +82,8 @@ pub struct PodTemplate {
     /// Only those that may steer an injector.
     pub annotations: Labels,
     pub spec: PodSpec,
+    /// How long its probes wait before they first ask whether a container is ready.
+    pub probe_delay_seconds: u16,
     /// The PersistentVolumeClaims that every replica mounts.
     pub pvcs: Box<[Name]>,
 }
@@ -166,6 +168,11 @@ impl WireTemplate<'_> {
         PodTemplate {
             labels: self.metadata.labels,
             annotations: self.metadata.annotations.keep(INJECTION_MARKERS),
+            probe_delay_seconds: (self.spec.containers.iter())
+                .flat_map(|it| [&it.startup_probe, &it.readiness_probe])
+                .filter_map(|probe| probe.initial_delay_seconds.as_u64()?.try_into().ok())
+                .max()
+                .unwrap_or(0),
             pvcs: shared
                 .filter_map(|volume| volume.persistent_volume_claim.claim_name.clone())
                 .collect(),
@@ -241,6 +248,8 @@ pub(super) struct WireContainer<'a> {
     name: Name,
     #[serde(borrow)]
     image: Text<'a>,
+    startup_probe: Probe,
+    readiness_probe: Probe,
     restart_policy: Text<'a>,
     resources: WireResources,
     pub ports: Option<&'a RawValue>,
@@ -261,6 +270,13 @@ impl WireContainer<'_> {
             other_resources: self.resources.others(),
         }
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Probe {
+    /// A file may hold a placeholder here.
+    initial_delay_seconds: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]

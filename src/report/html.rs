@@ -9,6 +9,7 @@ use super::{Bar, Entry, Failure, Report, Section, Topic, text};
 use crate::rules::{Level, RuleId};
 use crate::text::{counted, printable};
 
+pub const STYLE: &str = include_str!("html.css");
 /// A list with more items than this starts folded.
 const MAX_UNFOLDED: usize = 25;
 
@@ -20,7 +21,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             .into_iter()
             .map(|caveat| format!("for some HPAs, {caveat}")),
     );
-    let limited = report.bars.iter().filter(|bar| bar.cause.is_some()).count();
+    let limited = report.bars.iter().filter(|bar| bar.is_limited()).count();
     let stuck = stuck(report);
     let page = html! {
         (DOCTYPE)
@@ -30,7 +31,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 title { "hpa-guard report" }
-                style { (PreEscaped(include_str!("html.css"))) }
+                style { (PreEscaped(STYLE)) }
             }
             body {
                 h1 { "hpa-guard report" }
@@ -58,7 +59,7 @@ pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{}", page.into_string())
 }
 
-fn section(section: &Section) -> Markup {
+pub fn section(section: &Section) -> Markup {
     let body = html! {
         @if section.head.is_empty() {
             ul { @for line in section.rows.iter().flatten() { li { (printable(line)) } } }
@@ -177,7 +178,7 @@ fn bars(report: &Report) -> Markup {
         groups.entry(group).or_default().push(bar);
     }
     for bars in groups.values_mut() {
-        bars.sort_by_key(|bar| (bar.cause.is_none(), bar.current < bar.max));
+        bars.sort_by_key(|bar| (!bar.is_limited(), bar.current < bar.max));
     }
     html! {
         @if !groups.is_empty() {
@@ -188,7 +189,7 @@ fn bars(report: &Report) -> Markup {
             }
         }
         @for (group, bars) in groups {
-            @let limited = bars.iter().filter(|bar| bar.cause.is_some()).count();
+            @let limited = bars.iter().filter(|bar| bar.is_limited()).count();
             details open[report.bars.len() <= MAX_UNFOLDED] {
                 summary {
                     b { (printable(group)) } " " (counted(bars.len(), "HPA"))
@@ -213,6 +214,9 @@ fn bar(bar: &Bar) -> Markup {
             }
             span.quiet { "min " (bar.min) ", current " (bar.current) ", reachable " (bar.reachable) ", max " (bar.max) }
             @if let Some(cause) = &bar.cause { p { (printable(cause)) } }
+            @if bar.together < bar.reachable {
+                p { "it shares that room, and gets about " (bar.together) " when all HPAs scale up at once" }
+            }
         }
     }
 }

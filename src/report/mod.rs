@@ -20,6 +20,7 @@ mod text;
 
 pub use exemptions::{ExemptionRow, Handover};
 pub use fingerprint::Fingerprint;
+pub use html::{STYLE, section as section_as_html};
 pub use json::{fixes_as_json, owner_as_json};
 pub use location::Location;
 pub use output::Output;
@@ -362,7 +363,7 @@ impl Failure {
         }
     }
 
-    fn with_place(&self) -> String {
+    pub fn with_place(&self) -> String {
         match &self.location {
             Some(at) => format!("{at}: {}", self.prose()),
             None => self.prose(),

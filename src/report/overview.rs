@@ -19,10 +19,18 @@ pub struct Bar {
     pub current: i32,
     pub reachable: i32,
     pub max: i32,
+    /// What it gets when all the report's HPAs go to their maximum at once.
+    pub together: i32,
     /// Why `reachable` is less than `max`.
     pub cause: Option<String>,
     /// What `reachable` leaves out.
     pub caveats: Vec<String>,
+}
+
+impl Bar {
+    pub fn is_limited(&self) -> bool {
+        self.reachable.min(self.together) < self.max
+    }
 }
 
 impl Section {
@@ -47,7 +55,7 @@ impl Section {
     }
 
     /// As kubectl prints a table.
-    pub(super) fn aligned(&self) -> Vec<String> {
+    pub fn aligned(&self) -> Vec<String> {
         let head = Vec::from_iter(self.head.iter().map(|name| name.to_uppercase()));
         let rows = Vec::from_iter(
             [&head]

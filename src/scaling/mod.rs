@@ -4,6 +4,7 @@
 //! samples --recommend--> Proposal --step--> the next count       what the HPA controller does
 //! PodSpec --cost--> requests --+--quota-----> room in a quota    how many pods can then run
 //!                              `--placement-> room on the nodes
+//! both, for many workloads at once --room--> what each gets
 //! ```
 
 mod cost;
@@ -11,6 +12,7 @@ mod nodes;
 pub mod placement;
 pub mod quota;
 mod recommend;
+pub mod room;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -19,7 +21,7 @@ pub use cost::{limit, request, requests};
 use jiff::SignedDuration;
 pub use nodes::{NodeAutoscaler, Nodes, excludes};
 pub use recommend::{
-    Counts, NoValue, Proposal, highest, missing_request, recommend_for_pods, recommend_for_total,
+    Counts, NoValue, Proposal, highest, missing_request, recommend_for_equal_pods, recommend_for_pods, recommend_for_total,
     recommend_from_status,
 };
 pub use step::{Brake, History, State, Step, step};

@@ -14,6 +14,19 @@ pub struct Room {
     pub pods: i32,
     /// What then stops each node, as in `2 nodes out of cpu`.
     pub stops: String,
+    /// For each node, in order of their names.
+    pub access: Vec<Access>,
+    /// What each pod takes of its node.
+    pub needs: ResourceList,
+}
+
+/// How many copies of a pod a node takes while its resources last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    None,
+    /// A host port or anti-affinity keeps a second one off.
+    One,
+    Any,
 }
 
 /// Fills each node in turn with copies of `next`.
@@ -28,6 +41,7 @@ pub fn room(controller: &Controller, next: &Pod, nodes: &Nodes) -> Room {
     let own_keys: Vec<&str> = against_itself.map(|term| &*term.topology_key).collect();
 
     let (mut pods, mut reasons) = (0_i32, BTreeMap::<String, usize>::new());
+    let mut access = Vec::new();
     for host in nodes.hosts.values() {
         let (mut fit, mut reason) = room_on(host, next, &needs);
         let labels = &host.node.metadata.labels;
@@ -36,12 +50,20 @@ pub fn room(controller: &Controller, next: &Pod, nodes: &Nodes) -> Room {
             .filter(|(key, _)| own_keys.contains(key))
             .collect();
         let is_barred = labels.iter().any(|domain| barred.contains(&domain));
+        let is_exclusive = !own_domains.is_empty() || !next.placement.host_ports.is_empty();
         if fit > 0 && (is_barred || !own_domains.is_empty()) {
             (fit, reason) = (i32::from(!is_barred), "barred by anti-affinity".to_owned());
             if !is_barred {
                 barred.extend(own_domains);
             }
         }
+        access.push(match fit {
+            1.. if is_exclusive => Access::One,
+            1.. => Access::Any,
+            _ if is_exclusive || is_barred => Access::None,
+            _ if excludes(&host.node, &next.placement).is_some() => Access::None,
+            _ => Access::Any,
+        });
         pods = pods.saturating_add(fit);
         *reasons.entry(reason).or_default() += 1;
     }
@@ -51,6 +73,8 @@ pub fn room(controller: &Controller, next: &Pod, nodes: &Nodes) -> Room {
     Room {
         pods,
         stops: Vec::from_iter(stops).join(", "),
+        access,
+        needs,
     }
 }
 

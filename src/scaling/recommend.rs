@@ -174,18 +174,78 @@ pub fn recommend_for_pods(
             values.insert(name, full);
         }
     }
-    let damped = measure(&values, requests.as_ref())? as f64 / target.amount() as f64;
+    let average = Average {
+        value,
+        damped: measure(&values, requests.as_ref())?,
+        pods: count(values.len()),
+        unmeasured,
+    };
+    Ok(propose(controller, hpa, target, &average, current))
+}
+
+/// What [`recommend_for_pods`] gives where each ready pod uses `each` and the rest are pending, at a
+/// cost that does not grow with their number.
+pub fn recommend_for_equal_pods(
+    controller: &Controller,
+    (hpa, target): (&Hpa, Measure),
+    (each, request): (Quantity, Quantity),
+    counts: Counts,
+) -> Option<Proposal> {
+    let (dividend, divisor) = match target {
+        Measure::Utilization(_) => (each.times(100), request.millis()),
+        Measure::AverageValue(_) | Measure::Value(_) => (each, 1),
+    };
+    let total = i128::from(dividend.millis()) * i128::from(counts.ready);
+    let among = |pods: i32| {
+        let quotient = total.checked_div(i128::from(divisor) * i128::from(pods))?;
+        i64::try_from(quotient).ok()
+    };
+    let value = among(counts.ready)?;
+    let pods = if value > target.amount() {
+        counts.existing.max(counts.ready)
+    } else {
+        counts.ready
+    };
+    let average = Average {
+        value,
+        damped: among(pods)?,
+        pods,
+        unmeasured: usize::try_from(pods - counts.ready).unwrap_or(0),
+    };
+    Some(propose(controller, hpa, target, &average, counts.current))
+}
+
+/// Of a metric over the pods, in the unit of its target.
+struct Average {
+    value: i64,
+    /// With the unmeasured pods counted in.
+    damped: i64,
+    pods: i32,
+    unmeasured: usize,
+}
+
+fn propose(
+    controller: &Controller,
+    hpa: &Hpa,
+    target: Measure,
+    average: &Average,
+    current: i32,
+) -> Proposal {
+    let Average {
+        value, unmeasured, ..
+    } = *average;
+    let [ratio, damped] = [value, average.damped].map(|it| it as f64 / target.amount() as f64);
     let is_tolerated = tolerates(controller, hpa, damped);
-    let replicas = scaled(damped, count(values.len()));
+    let replicas = scaled(damped, average.pods);
     let turns_round = (damped > 1.0 && (ratio < 1.0 || replicas < current))
         || (damped < 1.0 && (ratio > 1.0 || replicas > current));
     let stays = is_tolerated || (unmeasured > 0 && turns_round);
-    Ok(Proposal {
+    Proposal {
         value: target.with_amount(value),
         replicas: if stays { current } else { replicas },
         is_tolerated,
         unmeasured,
-    })
+    }
 }
 
 /// The request that keeps a utilization from being worked out, whatever the samples are.

@@ -118,8 +118,9 @@ impl History {
     fn stabilize(&mut self, asked: i32, state: &State, now: Timestamp) -> i32 {
         let [up, down] =
             [Direction::Up, Direction::Down].map(|it| state.controller.window(state.hpa, it));
+        // An equal recommendation adds nothing to the new one, which outlasts it.
         self.recommendations
-            .retain(|(at, _)| now.duration_since(*at) < up.max(down));
+            .retain(|(at, count)| *count != asked && now.duration_since(*at) < up.max(down));
         let within = |window| {
             let recent = self
                 .recommendations

@@ -6,7 +6,7 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use testbed::conformance::{self, explain, releases, steps};
+use testbed::conformance::{self, explain, fleets, releases, steps};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -101,6 +101,30 @@ pub fn run_explanations(args: ExplainArgs) -> Result<()> {
     write!(stdout(), "{placements}")?;
     let count = decisions.disagreements.len() + placements.disagreements.len();
     ensure!(count == 0, "explain is wrong about {count} set-ups");
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct FleetArgs {
+    /// The hpa-guard binary.
+    #[arg(long, value_name = "PATH")]
+    guard: PathBuf,
+    /// How many fleets to play.
+    #[arg(long, default_value_t = 120)]
+    count: usize,
+    /// Decides the fleets.
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// The number of the first fleet, to play one again.
+    #[arg(long, default_value_t = 0)]
+    first: usize,
+}
+
+pub fn run_fleets(args: FleetArgs) -> Result<()> {
+    let report = fleets::run(&args.guard, args.seed, args.first, args.count)?;
+    write!(stdout(), "{report}")?;
+    let count = report.disagreements.len();
+    ensure!(count == 0, "simulate is wrong about {count} fleets");
     Ok(())
 }
 

@@ -21,6 +21,8 @@ enum Command {
     BenchWebhook(bench::webhook::Args),
     /// Measure how the time and memory of `check` grow from 1,000 workloads to 10,000.
     BenchCheck(bench::check::Args),
+    /// Measure what `simulate` costs for an hour of 1,000 HPAs, and of 10,000.
+    BenchSimulate(bench::simulate::Args),
     /// Measure what a release costs, and count wrong verdicts in bursts of hundreds of
     /// applications.
     BenchBursts(bench::bursts::Args),
@@ -43,6 +45,8 @@ enum Command {
     Releases(compare::ReleaseArgs),
     /// Compare what `explain` says with what the HPA controller and the scheduler then do.
     Explanations(compare::ExplainArgs),
+    /// Compare what `simulate` says of generated fleets with what the real controllers then do.
+    Fleets(compare::FleetArgs),
     /// Record the counts that the HPA controller sets under changing loads, for hpa-guard's unit
     /// tests to replay.
     Steps(compare::StepArgs),
@@ -58,6 +62,7 @@ fn main() -> ExitCode {
         Command::Playground(args) => demo::playground::run(args),
         Command::BenchWebhook(args) => bench::webhook::run(args),
         Command::BenchCheck(args) => bench::check::run(args),
+        Command::BenchSimulate(args) => bench::simulate::run(args),
         Command::BenchBursts(args) => bench::bursts::run(args),
         Command::BenchRaces(args) => bench::races::run(args),
         Command::BenchFindings(args) => bench::findings::run(args),
@@ -67,6 +72,7 @@ fn main() -> ExitCode {
         Command::Conformance(args) => compare::run(args),
         Command::Releases(args) => compare::run_releases(args),
         Command::Explanations(args) => compare::run_explanations(args),
+        Command::Fleets(args) => compare::run_fleets(args),
         Command::Steps(args) => compare::record_steps(args),
         Command::RealTest(args) => real::on_a_confined_node(args),
         Command::ClusterTest(args) => real::on_the_current_cluster(args),

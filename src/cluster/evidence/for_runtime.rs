@@ -122,6 +122,21 @@ impl Cluster {
         runtime
     }
 
+    /// For `simulate`, which starts from the use of every pod.
+    pub async fn runtime_with_usage(&self, evidence: &Evidence) -> Runtime {
+        let (view, mut runtime) = (
+            evidence.view(),
+            self.runtime_of_namespace(evidence, true).await,
+        );
+        if matches!(runtime.usage, Answer::NotAsked) && !view.all::<Hpa>().is_empty() {
+            runtime.usage = match self.usage(&view, &Selector::default()).await {
+                Answer::Failed(_) => Answer::NotAsked,
+                answer => answer,
+            };
+        }
+        runtime
+    }
+
     async fn usage(&self, view: &View<'_>, pods: &Selector) -> Answer<BTreeMap<Name, PodUsage>> {
         let url = metrics_root(view, MetricsApi::Resource).join("pods");
         let url = url.param("labelSelector", &pods.to_string());

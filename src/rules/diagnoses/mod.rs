@@ -9,6 +9,7 @@
 mod at_max;
 mod brakes;
 mod capacity;
+mod claim;
 mod decision;
 mod events;
 mod idle;

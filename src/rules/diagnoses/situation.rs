@@ -81,7 +81,7 @@ impl<'a> Situation<'a> {
         self.causes(rules).next()
     }
 
-    pub(super) fn causes(&self, rules: &[RuleId]) -> impl Iterator<Item = Finding> {
+    pub fn causes(&self, rules: &[RuleId]) -> impl Iterator<Item = Finding> {
         rules.iter().flat_map(move |rule| {
             let faults = (rule.rule().check)(self.snapshot, &self.settings).into_iter();
             faults.map(move |fault| {
@@ -133,7 +133,7 @@ impl<'a> Situation<'a> {
     }
 
     /// The object that people edit: KEDA would undo a change to its HPA.
-    pub(super) fn author(&self) -> Meta {
+    pub fn author(&self) -> Meta {
         let Some(id) = self.hpa.scaled_object_id() else {
             return self.hpa.meta.clone();
         };

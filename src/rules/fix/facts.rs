@@ -86,6 +86,12 @@ fn edit(object: &Object, action: &Action) -> Object {
     }
 }
 
+impl Action {
+    pub fn applied_to(&self, hpa: Hpa) -> Hpa {
+        edit_hpa(hpa, self)
+    }
+}
+
 fn edit_hpa(mut hpa: Hpa, action: &Action) -> Hpa {
     let mut metrics = hpa.metrics.to_vec();
     let mut change = |old: &Metric, change: &dyn Fn(&mut Metric)| {

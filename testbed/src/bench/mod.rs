@@ -9,6 +9,7 @@ mod latency;
 mod load;
 pub mod races;
 pub mod releases;
+pub mod simulate;
 pub mod soak;
 pub mod webhook;
 

@@ -8,6 +8,7 @@ mod admission;
 mod autoscalers;
 mod controller;
 pub mod explain;
+pub mod fleets;
 mod generate;
 mod judge;
 mod quotas;

@@ -6,4 +6,5 @@ pub mod playground;
 mod releases;
 mod sandbox;
 mod screen;
+mod simulation;
 mod stage;

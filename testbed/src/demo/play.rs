@@ -43,6 +43,8 @@ pub fn run(args: Args) -> Result<()> {
         (release.play)(&stage)
             .with_context(|| format!("release {number} did not go as expected"))?;
     }
+    print(Style::Strong, "\n=== A service that is valid, and too slow")?;
+    super::simulation::play(&sandbox).context("the simulation did not go as expected")?;
     print(
         Style::Good,
         "\nEvery incident was caught, and every fix admitted. Try your own files: make playground",

@@ -1,6 +1,6 @@
 //! A control plane with the stand-ins and the guard.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use testbed::{Cluster, ClusterOptions, Guard, GuardOptions, Injector, MetricsApi, Node};
@@ -8,6 +8,7 @@ use testbed::{Cluster, ClusterOptions, Guard, GuardOptions, Injector, MetricsApi
 use super::screen::{Style, print};
 
 pub struct Sandbox {
+    pub binary: PathBuf,
     // Fields drop in this order, so the cluster goes last.
     pub guard: Guard,
     pub metrics: MetricsApi,
@@ -18,7 +19,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn start(guard: &Path) -> Result<Self> {
-        let guard = guard
+        let binary = guard
             .canonicalize()
             .with_context(|| format!("no hpa-guard binary at {}", guard.display()))?;
 
@@ -39,9 +40,10 @@ impl Sandbox {
         print(Style::Aside, "Starting hpa-guard...")?;
         let guard = Guard::start(
             &cluster,
-            GuardOptions::new(guard).args(["--rule", "pod-without-requests=deny"]),
+            GuardOptions::new(&binary).args(["--rule", "pod-without-requests=deny"]),
         )?;
         Ok(Self {
+            binary,
             guard,
             metrics,
             _injector: injector,

@@ -18,8 +18,8 @@ use super::{is_running, running_containers};
 use crate::Cluster;
 use crate::wait::Task;
 
-pub(super) const API_VERSION: &str = "metrics.k8s.io/v1beta1";
-pub(super) const ROOT: &str = "/apis/metrics.k8s.io/v1beta1";
+pub(crate) const API_VERSION: &str = "metrics.k8s.io/v1beta1";
+pub(crate) const ROOT: &str = "/apis/metrics.k8s.io/v1beta1";
 
 /// What one container uses, as quantities.
 #[derive(Clone, Debug, Serialize)]
@@ -110,7 +110,7 @@ impl MetricsApi {
     }
 }
 
-pub(super) async fn discovery() -> Json<Value> {
+pub(crate) async fn discovery() -> Json<Value> {
     let pods = json!({"name": "pods", "singularName": "", "kind": "PodMetrics", "namespaced": true, "verbs": ["list"]});
     Json(
         json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": API_VERSION, "resources": [pods]}),

@@ -1,0 +1,298 @@
+//! From what is known of an HPA and its workload to where the simulation starts.
+
+use std::collections::BTreeMap;
+
+use super::play::{Limit, Scaler};
+use super::signal::{Shape, Signal};
+use crate::model::{Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Workload};
+use crate::rules::diagnoses::{self, BlockerId, Diagnosis, Reading, Situation};
+use crate::rules::{Fault, Field, RuleId};
+use crate::scaling::room::Claim;
+use crate::scaling::{self, NoValue, count, quota};
+use crate::snapshot::{Forecast, Runtime, Snapshot, View};
+
+/// A pod that became ready later than this after its start has probably been ready before.
+const LONGEST_STARTUP_SECONDS: i64 = 15 * 60;
+
+/// One namespace, of a cluster or of a set of files. Only the view of a cluster has a runtime.
+pub struct Scope<'a> {
+    pub view: View<'a>,
+    /// The chart or the kustomization that it is from, or empty.
+    pub set: String,
+}
+
+/// An HPA with its workload.
+pub struct Service<'a> {
+    pub scope: &'a Scope<'a>,
+    pub hpa: &'a Hpa,
+    /// The object that a fix edits.
+    pub author: Meta,
+    pub scaler: Scaler,
+    pub claim: Claim,
+    /// Why it does not scale, with the id of the rule or the blocker.
+    pub broken: Option<(&'static str, Fault)>,
+    pub startup_source: StartupSource,
+    pub is_measured: bool,
+    pub is_sticky: bool,
+    /// What its quotas and nodes leave out.
+    pub caveats: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum StartupSource {
+    #[strum(serialize = "the pods' history")]
+    History,
+    #[strum(serialize = "the probes' initial delay")]
+    Probes,
+    #[strum(serialize = "--startup")]
+    Flag,
+    #[strum(serialize = "--set")]
+    Set,
+}
+
+/// The HPAs that act, with one for each target. A ScaledObject stands in until it has its HPA.
+pub fn autoscalers<'a>(view: &View<'a>, is_wanted: impl Fn(&Hpa) -> bool) -> Vec<&'a Hpa> {
+    let mut hpas = view.all::<Hpa>();
+    hpas.retain(|hpa| view.acting_hpa(hpa).meta.id == hpa.meta.id && is_wanted(hpa));
+    hpas.sort_by_key(|hpa| &hpa.target);
+    hpas.dedup_by_key(|hpa| &hpa.target);
+    hpas
+}
+
+impl<'a> Service<'a> {
+    pub fn new(scope: &'a Scope<'a>, hpa: &'a Hpa, default_startup: i64) -> Self {
+        let (view, no_runtime) = (&scope.view, Runtime::default());
+        let snapshot = Snapshot::new(view, &hpa.target, None);
+        let diagnosis = Diagnosis::of(&snapshot, hpa, view.runtime.unwrap_or(&no_runtime));
+        let situation = &diagnosis.situation;
+
+        let mut claim = situation.claim();
+        if view.runtime.is_none() {
+            (claim.created, claim.placed) = (0, 0);
+        }
+        let is_running = view.runtime.is_some() && situation.current > 0;
+        let (replicas, ready) = match &situation.own_pods {
+            _ if !is_running => (0, 0),
+            Some(own) => (situation.current, count(own.iter().filter(|it| it.is_ready()).count())),
+            None => (situation.current, situation.current),
+        };
+        let start = if is_running { replicas } else { hpa.min_replicas.max(1) };
+
+        let (failing, working): (Vec<&Reading>, Vec<&Reading>) =
+            (situation.readings.iter()).partition(|it| is_failing(situation, it, is_running));
+        let measure = |reading: &Reading| measured(situation, reading, ready).filter(|it| is_running && *it >= 0.0);
+        let signals = working.iter().filter_map(|it| signal(situation, it.metric, measure(it), start));
+        let mut signals = Vec::from_iter(signals);
+        let follows_load = signals.iter().any(Signal::follows_load);
+        let broken = why_broken(&diagnosis, follows_load);
+        if !follows_load {
+            signals.push(Signal::unknown(Name::default(), start));
+        }
+        let refusal = quota_refusal(situation);
+        let stopped_by = match (&broken, &refusal) {
+            (Some(_), _) => Some(Limit::Broken),
+            (None, Some(_)) => Some(Limit::Quota),
+            (None, None) => None,
+        };
+        let (startup_seconds, startup_source) = startup(&snapshot).unwrap_or((default_startup, StartupSource::Flag));
+        let is_paused = view.runtime.is_some() && stopped_by.is_some();
+        Self {
+            scope,
+            hpa,
+            author: situation.author(),
+            scaler: Scaler {
+                hpa: hpa.clone(),
+                controller: situation.controller,
+                signals,
+                has_failing_metric: !failing.is_empty(),
+                stopped_by,
+                replicas,
+                ready,
+                prestarted: if is_running || is_paused { 0 } else { start },
+                startup_seconds,
+            },
+            claim,
+            broken: broken.or(refusal),
+            startup_source,
+            is_measured: working.iter().any(|it| measure(it).is_some()),
+            is_sticky: situation.cause(&[RuleId::StickySessions, RuleId::HashedSessions]).is_some(),
+            caveats: view.runtime.map_or(Vec::new(), |_| situation.reach.caveats.clone()),
+        }
+    }
+
+    /// `shop/web`, and where it is rendered from.
+    pub fn title(&self) -> String {
+        let Meta { id, namespace, .. } = &self.hpa.meta;
+        match &*self.scope.set {
+            "" => format!("{namespace}/{}", id.name),
+            set => format!("{namespace}/{} ({set})", id.name),
+        }
+    }
+}
+
+/// Files do not say what a quota has used, so this counts the workloads that are not simulated.
+pub fn charge_other_workloads(set: usize, view: &View, services: &mut [Service]) {
+    let quotas = view.ambient::<Quota>(Kind::ResourceQuota);
+    if quotas.is_empty() {
+        return;
+    }
+    let simulated = std::collections::BTreeSet::from_iter(services.iter().map(|it| &it.hpa.target));
+    let mut used: BTreeMap<(&Name, &Name), Quantity> = BTreeMap::new();
+    for workload in view.all::<Workload>() {
+        let Meta { id, controller, .. } = &workload.meta;
+        let (Some(replicas), Some((_, template))) = (workload.replicas, view.template_of(workload)) else {
+            continue;
+        };
+        if controller.is_some() || simulated.contains(id) {
+            continue;
+        }
+        let replicas = view.autoscalers(id).first().map_or(replicas, |hpa| hpa.min_replicas);
+        let pod = Forecast::new(view, template).spec;
+        for quota in &quotas {
+            for entry in quota::entries(quota, &pod) {
+                let sum = used.entry((&quota.meta.id.name, entry.key)).or_default();
+                *sum = sum.plus(entry.cost.times(replicas.max(0)));
+            }
+        }
+    }
+    for (account, _) in services.iter_mut().flat_map(|it| &mut it.claim.quotas) {
+        account.set = set;
+        account.used = used.get(&(&account.quota.id.name, &account.key)).copied().unwrap_or_default();
+    }
+}
+
+fn is_failing(situation: &Situation, reading: &Reading, is_running: bool) -> bool {
+    let metric = reading.metric;
+    match (&reading.outcome, metric.measure) {
+        // The target of a KEDA trigger is not known.
+        (_, None) => situation.hpa.meta.id.kind == Kind::Hpa,
+        (_, Some(target)) if target.amount() <= 0 => true,
+        (Err(NoValue::NoRequest { .. } | NoValue::Other(_)), _) if is_running => true,
+        (Err(_), Some(Measure::Utilization(_))) => {
+            situation.snapshot.request_for(metric).is_none_or(|it| it == Quantity::ZERO)
+                && certain(situation, &[RuleId::MissingRequest, RuleId::UnusableMetric]).is_some()
+        }
+        _ => false,
+    }
+}
+
+/// A request that is not known cancels out, so any large one will do.
+fn request(situation: &Situation, metric: &Metric) -> Quantity {
+    let known = situation.snapshot.request_for(metric);
+    known.filter(|it| *it > Quantity::ZERO).unwrap_or(Quantity::ONE)
+}
+
+/// The sum over the ready pods, in thousandths.
+fn measured(situation: &Situation, reading: &Reading, ready: i32) -> Option<f64> {
+    let (metric, value) = (reading.metric, reading.outcome.as_ref().ok()?.value);
+    let own = situation.own_pods.as_deref().unwrap_or_default();
+    // A utilization is rounded down to a whole percent, which the load would multiply.
+    let sample = |pod: &&Pod| situation.runtime.usage.given()?.get(&pod.meta.id.name)?.sample(metric);
+    let samples = Vec::from_iter(own.iter().filter(|pod| pod.is_ready()).filter_map(sample));
+    let each = match value {
+        _ if !samples.is_empty() => {
+            samples.iter().map(|it| it.value.millis() as f64).sum::<f64>() / samples.len() as f64
+        }
+        Measure::Utilization(percent) => request(situation, metric).times(percent).millis() as f64 / 100.0,
+        // The average was rounded up. This is the least total that gives it.
+        Measure::AverageValue(average) if !metric.is_per_pod() => {
+            let existing = situation.own_pods.as_ref().map_or(situation.current, |it| count(it.len()));
+            return Some(((average.millis() as f64 - 1.0) * f64::from(existing.max(1)) + 1.0).max(0.0));
+        }
+        Measure::AverageValue(amount) | Measure::Value(amount) => amount.millis() as f64,
+    };
+    match metric.resource() {
+        Some(Resource::Memory) => Some(each),
+        _ => (ready > 0).then(|| each * f64::from(ready)),
+    }
+}
+
+/// With no measurement, `start` pods are at the target. Memory then has no say.
+fn signal(situation: &Situation, metric: &Metric, measured: Option<f64>, start: i32) -> Option<Signal> {
+    let Some(target) = metric.measure else {
+        return Some(Signal::unknown(metric.name.clone(), start));
+    };
+    let shape = match (metric.resource(), target) {
+        (Some(Resource::Memory), _) => measured.and(Some(Shape::Constant))?,
+        _ if metric.is_per_pod() => Shape::PerPod,
+        (_, Measure::Value(_)) => Shape::Level,
+        _ => Shape::Total,
+    };
+    let mut signal = Signal {
+        name: metric.name.clone(),
+        target,
+        shape,
+        amount: 0.0,
+        request: request(situation, metric),
+        limit: cpu_limit(situation.snapshot, metric),
+    };
+    signal.amount = measured.unwrap_or(signal.per_pod() * f64::from(start));
+    Some(signal)
+}
+
+fn cpu_limit(snapshot: &Snapshot, metric: &Metric) -> Option<Quantity> {
+    let spec = snapshot.pods().spec()?;
+    if metric.resource() != Some(Resource::Cpu) {
+        return None;
+    }
+    if spec.pod_level.as_ref().is_some_and(|it| it.limits.cpu.is_some()) && metric.container.is_none() {
+        return scaling::limit(spec, Resource::Cpu.as_str());
+    }
+    let counted = spec.running().filter(|it| metric.counts(it));
+    let limit: Option<Quantity> = counted.map(|it| it.resources.limits.cpu).sum();
+    limit.filter(|it| *it > Quantity::ZERO)
+}
+
+fn certain(situation: &Situation, rules: &[RuleId]) -> Option<(&'static str, Fault)> {
+    let finding = situation.causes(rules).find(|it| it.fault.is_certain())?;
+    Some((finding.rule.as_str(), finding.fault))
+}
+
+fn why_broken(diagnosis: &Diagnosis, follows_load: bool) -> Option<(&'static str, Fault)> {
+    let situation = &diagnosis.situation;
+    let stops_it = |id| match id {
+        BlockerId::NoTarget | BlockerId::Paused | BlockerId::Conflict | BlockerId::ScaleRefused => true,
+        BlockerId::PodsFailing => !situation.snapshot.pods().current.iter().any(|it| it.is_ready()),
+        BlockerId::MetricUnavailable => !follows_load,
+        _ => false,
+    };
+    if let Some(blocker) = diagnosis.blockers.iter().find(|it| stops_it(it.id)) {
+        return Some((blocker.id.into(), blocker.fault.clone()));
+    }
+    let invalid = certain(situation, &[RuleId::InvalidHpa]);
+    if follows_load || invalid.is_some() {
+        return invalid;
+    }
+    let rules = [RuleId::MissingRequest, RuleId::MetricTargetMismatch, RuleId::UnusableMetric];
+    certain(situation, &rules).or_else(|| {
+        let problem = "none of its metrics follows the load, since memory is taken to stay as it is";
+        let fix = "add a metric that rises with the load, such as cpu";
+        let fault = Fault::new(&situation.hpa.meta, Field::Name, problem.to_owned(), fix);
+        Some((BlockerId::MetricUnavailable.into(), fault))
+    })
+}
+
+fn quota_refusal(situation: &Situation) -> Option<(&'static str, Fault)> {
+    situation.reach.ceilings.iter().find_map(|ceiling| {
+        let diagnoses::Limit::QuotaDemand(fix) = &ceiling.limit else {
+            return None;
+        };
+        let fault = Fault::new(&situation.hpa.meta, Field::Name, ceiling.cause.clone(), &**fix);
+        Some((BlockerId::Quota.into(), fault))
+    })
+}
+
+fn startup(snapshot: &Snapshot) -> Option<(i64, StartupSource)> {
+    let took = |pod: &&Pod| {
+        let ready = pod.status.readiness.filter(|it| it.is_ready == Some(true))?.since?;
+        let seconds = ready.duration_since(pod.status.start_time?).as_secs();
+        (0..=LONGEST_STARTUP_SECONDS).contains(&seconds).then_some(seconds)
+    };
+    let mut history = Vec::from_iter(snapshot.pods().current.iter().filter_map(took));
+    history.sort_unstable();
+    if let Some(median) = history.get(history.len() / 2) {
+        return Some((*median, StartupSource::History));
+    }
+    let delay = snapshot.template()?.1.probe_delay_seconds;
+    (delay > 0).then_some((delay.into(), StartupSource::Probes))
+}
