@@ -44,7 +44,11 @@ impl Manifests {
     /// The chart or the kustomization, with its release. Empty for plain files.
     pub fn name(&self) -> String {
         let part = self.parts.first().unwrap_or(&self.part);
-        format!("{} {}", part.set(), part.release).trim().to_owned()
+        let (set, release) = (part.set(), &part.release);
+        if release.starts_with(&set) {
+            return release.clone();
+        }
+        format!("{set} {release}").trim_end().to_owned()
     }
 
     /// A report of all but the findings.

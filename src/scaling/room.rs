@@ -183,7 +183,8 @@ impl Ledger<'_> {
         for (workload, wanted) in wanted.iter().map(|it| 0.max(*it)).enumerate() {
             if self.pods[workload].created > wanted {
                 self.shrink(workload, wanted);
-            } else if self.pods[workload].placed < wanted {
+            }
+            if self.pods[workload].placed < wanted {
                 growing.push((workload, wanted));
             }
         }

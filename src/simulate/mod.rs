@@ -211,7 +211,7 @@ fn fix_all(
         match &service.broken {
             _ if outcomes[index].limit.is_none() => Vec::new(),
             Some((_, fault)) => fault.fixes.clone(),
-            None if mended[index].limit.is_some() => Vec::new(),
+            None if mended[index].limit.is_some() => vec!["look at its metrics, since no bound or behavior was enough".into()],
             None => {
                 let quotas = room.accounts_of(index).filter_map(|it| lacking(room, &ledger, it));
                 let needs_nodes = ledger.peak_overflow.pods > 0 && service.claim.nodes.is_some();
@@ -239,7 +239,12 @@ fn as_fixes(
     quotas: impl Iterator<Item = (Account, Quantity)>,
     nodes: Option<Overflow>,
 ) -> Vec<Fix> {
-    let of_hpa = changes.into_iter().map(|(words, action)| (words, Edit::new(&service.author, action)));
+    let of_hpa = changes.into_iter().map(|(mut words, action)| {
+        if let (Action::SetMinReplicas(min), None) = (&action, service.scope.view.runtime) {
+            words += &format!(" (check that with --set minReplicas={min}, since in files the minimum also sets the present load)");
+        }
+        (words, Edit::new(&service.author, action))
+    });
     let of_quotas = quotas.map(|(Account { quota, key, .. }, hard)| {
         let words = format!("raise {key} in {} to {hard}", quota.id);
         (words, Edit::new(&quota, Action::SetQuota(key, hard)))

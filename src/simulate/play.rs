@@ -278,10 +278,12 @@ impl<'s> Run<'s> {
         };
         // A limit does no harm where the pods that are starting will be enough.
         let is_short = scaler.is_overloaded(factor, pods.placed);
+        let spare = timing.within - timing.sync - scaler.startup_seconds;
         let limit = match hard_limit {
             Some(limit) if is_short => Some(limit),
-            _ if pods.on_new_nodes > 0 => Some(Limit::Nodes),
-            _ if !is_short || scaler.startup_seconds + timing.sync > timing.within => None,
+            _ if spare < 0 => None,
+            _ if pods.on_new_nodes > 0 && timing.new_nodes > Some(spare) => Some(Limit::Nodes),
+            _ if !is_short => None,
             _ if self.brake.is_some() => Some(Limit::Behavior),
             _ => (scaler.following().any(|it| it.is_saturated(factor, self.ready))).then_some(Limit::CpuLimit),
         };

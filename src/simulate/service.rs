@@ -1,6 +1,6 @@
 //! From what is known of an HPA and its workload to where the simulation starts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::play::{Limit, Scaler};
 use super::signal::{Shape, Signal};
@@ -136,7 +136,7 @@ pub fn charge_other_workloads(set: usize, view: &View, services: &mut [Service])
     if quotas.is_empty() {
         return;
     }
-    let simulated = std::collections::BTreeSet::from_iter(services.iter().map(|it| &it.hpa.target));
+    let simulated = BTreeSet::from_iter(services.iter().map(|it| &it.hpa.target));
     let mut used: BTreeMap<(&Name, &Name), Quantity> = BTreeMap::new();
     for workload in view.all::<Workload>() {
         let Meta { id, controller, .. } = &workload.meta;
@@ -253,13 +253,17 @@ fn why_broken(diagnosis: &Diagnosis, follows_load: bool) -> Option<(&'static str
     let stops_it = |id| match id {
         BlockerId::NoTarget | BlockerId::Paused | BlockerId::Conflict | BlockerId::ScaleRefused => true,
         BlockerId::PodsFailing => !situation.snapshot.pods().current.iter().any(|it| it.is_ready()),
-        BlockerId::MetricUnavailable => !follows_load,
+        // A pod among the files does not run, so there the rules tell why a metric fails.
+        BlockerId::MetricUnavailable => !follows_load && situation.snapshot.view.runtime.is_some(),
         _ => false,
     };
     if let Some(blocker) = diagnosis.blockers.iter().find(|it| stops_it(it.id)) {
         return Some((blocker.id.into(), blocker.fault.clone()));
     }
-    let invalid = certain(situation, &[RuleId::InvalidHpa]);
+    let mut invalid = certain(situation, &[RuleId::InvalidHpa]);
+    if situation.hpa.metrics.len() == 1 {
+        invalid = invalid.or_else(|| certain(situation, &[RuleId::UnreachableUtilization]));
+    }
     if follows_load || invalid.is_some() {
         return invalid;
     }

@@ -111,7 +111,7 @@ fn from_csv(text: &str) -> Result<Vec<Point>> {
         .flexible(true)
         .from_reader(text.as_bytes());
 
-    let mut points = Vec::new();
+    let (mut points, mut header) = (Vec::new(), Header::of(&[]));
     let (mut line, mut counted) = (1, 0);
     for record in reader.records() {
         let record = record?;
@@ -121,14 +121,30 @@ fn from_csv(text: &str) -> Result<Vec<Point>> {
         line += text.get(counted..start).unwrap_or_default().matches('\n').count();
         counted = start;
         let cells = record.iter().map(|it| it.trim().trim_matches('"'));
-        let cells = Vec::from_iter(cells.filter(|it| !it.is_empty()));
-        let is_figure = |cell: &&str| cell.starts_with(|c: char| c.is_ascii_digit()) && time(cell).is_some();
+        let mut cells = Vec::from_iter(cells.filter(|it| !it.is_empty()));
+        let is_figure = |cell: &&str| cell.starts_with(|c: char| c.is_ascii_digit());
+        if cells.first().is_none_or(|it| it.starts_with('#')) {
+            continue;
+        }
+        if points.is_empty() && !cells.iter().any(|it| is_figure(it) && time(it).is_some()) {
+            header = Header::of(&cells);
+            continue;
+        }
+        // Further columns may hold labels or remarks.
+        if cells.len() > 2 && cells.iter().copied().filter(is_figure).count() == 2 {
+            cells.retain(is_figure);
+        }
+        if header.is_time_last {
+            cells.reverse();
+        }
         match cells[..] {
-            [] => {}
-            [first, ..] if first.starts_with('#') => {}
-            // A title or the header.
-            _ if points.is_empty() && !cells.iter().any(is_figure) => {}
-            [time, value] => points.push(point(format!("line {line}"), time, value, delimiter)?),
+            [time, value] => {
+                let mut point = point(format!("line {line}"), time, value, delimiter)?;
+                if time.parse::<f64>().is_ok() {
+                    point.seconds *= header.unit;
+                }
+                points.push(point);
+            }
             [only] => bail!("line {line}: expected a time and a load, and found only {:?}", shorten(only, 60)),
             _ => bail!(
                 "line {line} has {} columns; keep only the time and one load, which may be their sum",
@@ -137,6 +153,36 @@ fn from_csv(text: &str) -> Result<Vec<Point>> {
         }
     }
     Ok(points)
+}
+
+/// What the last row before the data says of the times.
+struct Header {
+    is_time_last: bool,
+    /// In seconds, of a time that is a plain number.
+    unit: f64,
+}
+
+impl Header {
+    fn of(cells: &[&str]) -> Self {
+        let unit = |cell: &str| {
+            let name = cell.to_lowercase();
+            let words = name.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty());
+            // `time (min)` is a time, and `requests per minute` is not.
+            let units = words.map(|word| match word.trim_end_matches('s') {
+                "time" | "timestamp" | "date" | "datetime" | "elapsed" | "t" | "in" | "second" | "sec" | "" => Some(1),
+                "minute" | "min" => Some(60),
+                "hour" | "h" => Some(3600),
+                _ => None,
+            });
+            units.collect::<Option<Vec<u32>>>()?.into_iter().max()
+        };
+        let column = cells.iter().enumerate().find_map(|(index, it)| Some((index, unit(it)?)));
+        let (index, unit) = column.unwrap_or((0, 1));
+        Self {
+            is_time_last: index > 0 && index + 1 == cells.len(),
+            unit: unit.into(),
+        }
+    }
 }
 
 fn point(place: String, when: &str, value: &str, delimiter: u8) -> Result<Point> {

@@ -12,7 +12,7 @@ impl Simulation<'_> {
     pub(super) fn headline(&self) -> String {
         let (request, all) = (self.request, self.rows.len());
         let mut load = match &request.load.trace {
-            Some(name) => format!("Under {name}, which peaks at {}", times(request.load.peak())),
+            Some(name) => format!("Under {name} (up to {})", times(request.load.peak())),
             None => format!("At {} the load", times(request.load.peak())),
         };
         if !request.settings.is_empty() {

@@ -11,5 +11,6 @@ mod input;
 mod options;
 mod policy;
 mod released;
+mod simulate;
 mod support;
 mod unreadable;

@@ -1,6 +1,6 @@
 //! A fixed sample of each differential test. `make conformance` runs them in full.
 
-use testbed::conformance::{self, Agreement, explain, releases};
+use testbed::conformance::{self, Agreement, explain, fleets, releases};
 
 use crate::support::BINARY;
 
@@ -63,4 +63,10 @@ fn explain_reaches_as_many_pods_as_get_placed() {
     let report = explain::placements(BINARY.as_ref(), 1, 24).unwrap();
     assert!(report.disagreements.is_empty(), "{report}");
     assert_eq!(report.outcomes.len(), 3, "the sample is lopsided\n{report}");
+}
+
+#[test]
+fn simulate_ends_where_the_real_controllers_do() {
+    let report = fleets::run(BINARY.as_ref(), 1, 0, 6).unwrap();
+    assert!(report.disagreements.is_empty(), "{report}");
 }

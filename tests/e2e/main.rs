@@ -42,6 +42,7 @@ mod releases;
 mod replicas;
 mod repositories;
 mod requests;
+mod simulate;
 mod support;
 mod target_kinds;
 mod writers;

@@ -1,6 +1,7 @@
 mod capacity;
 mod recommend;
 mod replay;
+mod room;
 mod step;
 
 use crate::model::{Hpa, Pod};

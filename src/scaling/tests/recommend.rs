@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use super::{hpa, pod};
 use crate::model::{Measure, Quantity, Sample, Samples};
-use crate::scaling::{Controller, Counts, recommend_for_pods, recommend_for_total};
+use crate::scaling::{Controller, Counts, recommend_for_equal_pods, recommend_for_pods, recommend_for_total};
 
 const READY: &str = "spec: {containers: [{name: app, resources: {requests: {cpu: 100m}}}]}, \
     status: {phase: Running, startTime: '2020-01-01T00:00:00Z', \
@@ -86,5 +86,28 @@ proptest! {
     fn more_use_never_asks_for_fewer_pods(used in prop::collection::vec(0..400_i64, 1..6), more in 0..100_i64) {
         let with = |more| Vec::from_iter(used.iter().map(|it| Some(it + more)));
         prop_assert!(asked_by(&with(more)) >= asked_by(&with(0)));
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn the_short_way_for_equal_pods_gives_what_the_pods_one_by_one_give(
+        each in 0..400_i64, ready in 0..6_i32, pending in 0..6_i32, current in 1..15_i32,
+        target in prop::sample::select(vec!["averageUtilization: 70", "averageValue: 45m"]),
+    ) {
+        let hpa = hpa(&format!("maxReplicas: 9, metrics: [{{type: Resource, resource: {{name: cpu, target: {{{target}}}}}}}]"));
+        let (metric, controller) = (&hpa.metrics[0], Controller::default());
+        let now: Timestamp = "2020-01-02T00:00:00Z".parse().unwrap();
+        let starting = READY.replace("Running", "Pending");
+        let pods = (0..ready + pending).map(|n| pod(&format!("web-{n}"), if n < ready { READY } else { &starting }));
+        let (pods, value) = (Vec::from_iter(pods), Quantity::from_millis(each));
+        let samples = Samples::from_iter(pods.iter().map(|it| (it.meta.id.name.clone(), Sample { value, since: None })));
+
+        let one_by_one = recommend_for_pods(&controller, (&hpa, metric), (&Vec::from_iter(&pods), &samples), current, now);
+        let counts = Counts { current, existing: ready + pending, ready };
+        let short = recommend_for_equal_pods(&controller, (&hpa, metric.measure.unwrap()), (value, Quantity::from_millis(100)), counts);
+        prop_assert_eq!(short, one_by_one.ok());
     }
 }
