@@ -152,7 +152,10 @@ async fn declared_counts(client: &kube::Client, cluster: &Cluster) -> DeclaredCo
     revisions.declared_counts().await.unwrap_or_default()
 }
 
-pub(super) async fn all_namespaces(cluster: &Cluster, progress: &Progress) -> Result<BTreeSet<Name>> {
+pub(super) async fn all_namespaces(
+    cluster: &Cluster,
+    progress: &Progress,
+) -> Result<BTreeSet<Name>> {
     let listed = cluster.list_all(|kind, count| {
         progress.show(format_args!("Listing {}: {count}", kind.info().plural))
     });

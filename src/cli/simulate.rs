@@ -102,7 +102,8 @@ impl Simulate {
     pub async fn run(self) -> Result<ExitCode> {
         ensure!(self.sync_period > 0, "--sync-period must be at least 1s");
         let load = match &self.trace {
-            Some(path) => read_trace(path, self.sync_period).with_context(|| format!("cannot use the trace {}", path.display()))?,
+            Some(path) => read_trace(path, self.sync_period)
+                .with_context(|| format!("cannot use the trace {}", path.display()))?,
             None => Load::constant(self.load.unwrap_or(1.0)),
         };
         let request = Request {
@@ -127,7 +128,10 @@ impl Simulate {
         // Before the progress line, since a credential plugin may prompt.
         let client = self.kube.client().await?;
         let progress = Progress::start();
-        let home = self.namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+        let home = self
+            .namespace
+            .clone()
+            .unwrap_or_else(|| client.default_namespace().into());
         let (options, _) = self.rules.options_in(&client).await?;
         let cluster = Cluster::open(client, options.environment()).await?;
         let names = match self.all_namespaces {
@@ -145,10 +149,17 @@ impl Simulate {
 
         let (mut scopes, mut notes) = (Vec::new(), Vec::from_iter(cluster.skipped()));
         for (evidence, runtime) in &read {
-            ensure!(self.all_namespaces || evidence.namespace_exists(), "there is no namespace {home}");
+            ensure!(
+                self.all_namespaces || evidence.namespace_exists(),
+                "there is no namespace {home}"
+            );
             let view = evidence.view_with(runtime);
             for (kind, error) in evidence.failures(&view) {
-                let failure = format!("cannot read {} in namespace {}: {error}", kind.resource(), view.namespace.name());
+                let failure = format!(
+                    "cannot read {} in namespace {}: {error}",
+                    kind.resource(),
+                    view.namespace.name()
+                );
                 // Without them, "all catch up" would be a claim about HPAs that were never seen.
                 if error.is_transient() || kind == Kind::Hpa {
                     bail!(failure);
@@ -161,15 +172,19 @@ impl Simulate {
                 set: String::new(),
             });
         }
-        self.answer(&scopes, request, notes).with_context(|| match self.all_namespaces {
-            true => "in the cluster".to_owned(),
-            false => format!("in namespace {home}"),
-        })
+        self.answer(&scopes, request, notes)
+            .with_context(|| match self.all_namespaces {
+                true => "in the cluster".to_owned(),
+                false => format!("in namespace {home}"),
+            })
     }
 
     async fn in_files(&self, request: &Request) -> Result<ExitCode> {
         let namespace = self.namespace.clone().unwrap_or_else(|| "default".into());
-        let rendered = self.render.render(&self.files, namespace, &mut Piped::new()).await?;
+        let rendered = self
+            .render
+            .render(&self.files, namespace, &mut Piped::new())
+            .await?;
         let report = check::judge_sets(&rendered, async |set| set.report()).await;
         for error in report.errors.iter().map(Failure::with_place) {
             eprintln!("error: {}", printable(&error));
@@ -185,7 +200,10 @@ impl Simulate {
             let namespaces = set.by_namespace().into_iter().map(|(name, items)| {
                 let namespace = set.namespace_named(name).cloned();
                 let inventory = Inventory::from_iter(items.iter().map(|it| it.object.clone()));
-                (namespace.unwrap_or_else(|| Namespace::bare(name)), inventory)
+                (
+                    namespace.unwrap_or_else(|| Namespace::bare(name)),
+                    inventory,
+                )
             });
             sets.push((set.name(), environment, Vec::from_iter(namespaces)));
         }
@@ -193,7 +211,11 @@ impl Simulate {
             namespaces.iter().map(|(namespace, inventory)| Scope {
                 view: View {
                     absence: "is not in these files",
-                    ..View::new(vec![Layer::new(inventory, Kinds::all())], namespace, environment)
+                    ..View::new(
+                        vec![Layer::new(inventory, Kinds::all())],
+                        namespace,
+                        environment,
+                    )
                 },
                 set: set.clone(),
             })
@@ -223,8 +245,13 @@ impl Simulate {
 
 fn read_trace(path: &Path, sync: i64) -> Result<Load> {
     let (mut bytes, largest) = (Vec::new(), LARGEST_TRACE_MIB << 20);
-    File::open(path)?.take(largest + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= largest, "it is larger than the limit of {LARGEST_TRACE_MIB} MiB");
+    File::open(path)?
+        .take(largest + 1)
+        .read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= largest,
+        "it is larger than the limit of {LARGEST_TRACE_MIB} MiB"
+    );
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     simulate::trace::read(&name, &manifests::decode(bytes), sync)
 }

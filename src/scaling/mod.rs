@@ -21,8 +21,8 @@ pub use cost::{limit, request, requests};
 use jiff::SignedDuration;
 pub use nodes::{NodeAutoscaler, Nodes, excludes};
 pub use recommend::{
-    Counts, NoValue, Proposal, highest, missing_request, recommend_for_equal_pods, recommend_for_pods, recommend_for_total,
-    recommend_from_status,
+    Counts, NoValue, Proposal, highest, missing_request, recommend_for_equal_pods,
+    recommend_for_pods, recommend_for_total, recommend_from_status,
 };
 pub use step::{Brake, History, State, Step, step};
 

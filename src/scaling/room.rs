@@ -114,7 +114,9 @@ impl Room {
         let mut positions = BTreeMap::new();
         for claim in claims {
             let costs = claim.quotas.iter().map(|(account, cost)| {
-                let Account { set, quota, key, .. } = account;
+                let Account {
+                    set, quota, key, ..
+                } = account;
                 let id = (set, &quota.namespace, &quota.id.name, key);
                 let index = accounts.entry(id).or_insert_with(|| {
                     room.accounts.push(account.clone());
@@ -133,11 +135,20 @@ impl Room {
                     ..Pods::default()
                 },
             };
-            if let Some(NodeClaim { nodes, needs, hosts, .. }) = &claim.nodes {
+            if let Some(NodeClaim {
+                nodes,
+                needs,
+                hosts,
+                ..
+            }) = &claim.nodes
+            {
                 if positions.is_empty() {
                     positions.extend(nodes.hosts.keys().zip(0_usize..));
                 }
-                tenant.start.hosts = hosts.iter().filter_map(|it| positions.get(it).copied()).collect();
+                tenant.start.hosts = hosts
+                    .iter()
+                    .filter_map(|it| positions.get(it).copied())
+                    .collect();
                 for (resource, amount) in needs {
                     let index = resources.entry(resource).or_insert_with(|| {
                         let free = nodes.hosts.values().map(|it| it.free(resource).millis());
@@ -221,8 +232,15 @@ impl Ledger<'_> {
 
     /// Whether the workload got anything.
     fn take_turn(&mut self, workload: usize, wanted: i32) -> bool {
-        let (room, Pods { created, placed, .. }) = (self.room, &self.pods[workload]);
-        let (tenant, turn) = (&room.tenants[workload], |lacking: i32| lacking.min(1 + lacking / TURNS));
+        let (
+            room,
+            Pods {
+                created, placed, ..
+            },
+        ) = (self.room, &self.pods[workload]);
+        let (tenant, turn) = (&room.tenants[workload], |lacking: i32| {
+            lacking.min(1 + lacking / TURNS)
+        });
         let (mut admitted, waiting) = (turn(wanted - created), created - placed);
         if self.growth != Growth::NodesAndQuotas {
             for (account, cost) in &tenant.costs {
@@ -240,7 +258,11 @@ impl Ledger<'_> {
         let placing = admitted + turn(waiting);
         let mut placed = placing;
         if let Some(access) = &tenant.access {
-            placed = count((0..placing).map_while(|_| self.place(workload, access)).count());
+            placed = count(
+                (0..placing)
+                    .map_while(|_| self.place(workload, access))
+                    .count(),
+            );
         }
         let pods = &mut self.pods[workload];
         if self.growth != Growth::None {
@@ -265,7 +287,8 @@ impl Ledger<'_> {
                 Access::One => !pods.hosts.contains(host),
                 Access::Any => true,
             };
-            is_open && (needs.iter()).all(|(resource, amount)| self.free[*resource][*host] >= *amount)
+            is_open
+                && (needs.iter()).all(|(resource, amount)| self.free[*resource][*host] >= *amount)
         }) else {
             pods.full_since = Some(self.releases);
             return None;
@@ -281,7 +304,8 @@ impl Ledger<'_> {
     fn note_overflow(&mut self) {
         let all = || self.room.tenants.iter().zip(&self.pods);
         let [cpu, memory] = Resource::BOTH.map(|resource| {
-            let amounts = all().filter_map(|(it, pods)| Some(it.requests.get(resource)?.times(pods.on_new_nodes)));
+            let amounts = all()
+                .filter_map(|(it, pods)| Some(it.requests.get(resource)?.times(pods.on_new_nodes)));
             amounts.sum::<Quantity>()
         });
         let pods = all().fold(0_i32, |sum, (_, it)| sum.saturating_add(it.on_new_nodes));

@@ -80,7 +80,8 @@ fn entry<'a>(row: &'a Row) -> Entry<'a> {
         set: &service.scope.set,
         message: format!("{} {}", service.hpa.meta.id, row.verdict()),
         startup_seconds: service.scaler.startup_seconds,
-        finding: (service.broken.as_ref()).map(|(id, fault)| json!({"id": id, "message": fault.problem})),
+        finding: (service.broken.as_ref())
+            .map(|(id, fault)| json!({"id": id, "message": fault.problem})),
         fixes: fixes_as_json(&row.fixes, row.has_commands()),
         figures: figures(&row.outcome),
         present: row.present.as_ref().map(figures),
@@ -89,7 +90,9 @@ fn entry<'a>(row: &'a Row) -> Entry<'a> {
 
 fn figures(outcome: &Outcome) -> Figures<'_> {
     // These two are properties of the pods, and no limit on their number.
-    let limit = outcome.limit.filter(|it| !matches!(it, Limit::CpuLimit | Limit::Startup));
+    let limit = outcome
+        .limit
+        .filter(|it| !matches!(it, Limit::CpuLimit | Limit::Startup));
     Figures {
         start_replicas: outcome.start,
         needed_replicas: outcome.needed,

@@ -35,7 +35,11 @@ impl Load {
     }
 
     pub fn at(&self, sync: usize) -> f64 {
-        *self.factors.get(sync).or(self.factors.last()).unwrap_or(&1.0)
+        *self
+            .factors
+            .get(sync)
+            .or(self.factors.last())
+            .unwrap_or(&1.0)
     }
 
     pub fn peak(&self) -> f64 {
@@ -52,13 +56,19 @@ impl Load {
 pub fn factor(text: &str) -> Result<f64> {
     let number = text.trim_end_matches(['x', 'X', '×']).parse::<f64>().ok();
     let number = number.context("expected a multiple of the present load, such as 4x or 2.5x")?;
-    ensure!(number > 0.0 && number <= LARGEST_FACTOR, "it must be above 0 and at most {LARGEST_FACTOR}x");
+    ensure!(
+        number > 0.0 && number <= LARGEST_FACTOR,
+        "it must be above 0 and at most {LARGEST_FACTOR}x"
+    );
     Ok(number)
 }
 
 /// `90s`, `5m`, `1h30m`, or a bare number of seconds.
 pub fn seconds(text: &str) -> Result<i64> {
-    let duration = text.parse().map(SignedDuration::from_secs).or_else(|_| text.parse());
+    let duration = text
+        .parse()
+        .map(SignedDuration::from_secs)
+        .or_else(|_| text.parse());
     let duration = duration.ok().context("expected a time such as 90s or 5m")?;
     ensure!(
         (0..=LONGEST_SECONDS).contains(&duration.as_secs()) && duration.subsec_nanos() == 0,

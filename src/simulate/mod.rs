@@ -26,8 +26,8 @@ use std::cmp::Reverse;
 use std::fmt::Arguments;
 
 use anyhow::{Result, bail, ensure};
-use load::{duration, times};
 pub use load::{Load, Timing, factor, seconds};
+use load::{duration, times};
 use play::{Outcome, Scaler, Until, play};
 use remedy::Remedy;
 pub use service::Scope;
@@ -83,14 +83,27 @@ struct Capacity {
     largest_factor: f64,
 }
 
-pub fn run<'a>(scopes: &'a [Scope<'a>], request: &'a Request, progress: &dyn Fn(Arguments)) -> Result<Simulation<'a>> {
+pub fn run<'a>(
+    scopes: &'a [Scope<'a>],
+    request: &'a Request,
+    progress: &dyn Fn(Arguments),
+) -> Result<Simulation<'a>> {
     let Request { load, timing, .. } = request;
     let mut services = services(scopes, request, progress)?;
     let room = Room::new(services.iter().map(|it| &it.claim));
     let growth = timing.new_nodes.map_or(Growth::None, |_| Growth::Nodes);
-    let scalers_of = |services: &[Service]| Vec::from_iter(services.iter().map(|it| it.scaler.clone()));
+    let scalers_of =
+        |services: &[Service]| Vec::from_iter(services.iter().map(|it| it.scaler.clone()));
     let show = |now| progress(format_args!("Simulated {}", duration(now)));
-    let play_all = |scalers: &[Scaler]| play(scalers, &mut room.ledger(growth), load, timing, &Until::Settled(&show));
+    let play_all = |scalers: &[Scaler]| {
+        play(
+            scalers,
+            &mut room.ledger(growth),
+            load,
+            timing,
+            &Until::Settled(&show),
+        )
+    };
 
     let mut present = Vec::new().into_iter();
     if !request.settings.is_empty() {
@@ -105,7 +118,13 @@ pub fn run<'a>(scopes: &'a [Scope<'a>], request: &'a Request, progress: &dyn Fn(
     let (fixes, mut capacity) = fix_all(&services, &outcomes, &room, request, progress);
     capacity.largest_factor = largest_factor(|factor| {
         progress(format_args!("Trying {} the load", times(factor)));
-        let outcomes = play(&scalers, &mut room.ledger(growth), &Load::constant(factor), timing, &Until::FirstMiss);
+        let outcomes = play(
+            &scalers,
+            &mut room.ledger(growth),
+            &Load::constant(factor),
+            timing,
+            &Until::FirstMiss,
+        );
         outcomes.iter().all(|it| it.limit.is_none())
     });
 
@@ -131,7 +150,10 @@ pub fn run<'a>(scopes: &'a [Scope<'a>], request: &'a Request, progress: &dyn Fn(
 impl Simulation<'_> {
     /// How many HPAs do not catch up in time.
     pub fn short(&self) -> usize {
-        self.rows.iter().filter(|it| it.outcome.limit.is_some()).count()
+        self.rows
+            .iter()
+            .filter(|it| it.outcome.limit.is_some())
+            .count()
     }
 }
 
@@ -142,20 +164,36 @@ impl Row<'_> {
     }
 }
 
-fn services<'a>(scopes: &'a [Scope<'a>], request: &Request, progress: &dyn Fn(Arguments)) -> Result<Vec<Service<'a>>> {
+fn services<'a>(
+    scopes: &'a [Scope<'a>],
+    request: &Request,
+    progress: &dyn Fn(Arguments),
+) -> Result<Vec<Service<'a>>> {
     let name = request.name.as_deref().and_then(|it| it.rsplit('/').next());
     let is_wanted = |hpa: &Hpa| {
-        let ids = [Some(hpa.meta.id.clone()), Some(hpa.target.clone()), hpa.scaled_object_id()];
+        let ids = [
+            Some(hpa.meta.id.clone()),
+            Some(hpa.target.clone()),
+            hpa.scaled_object_id(),
+        ];
         name.is_none_or(|name| ids.iter().flatten().any(|id| id.name == name))
     };
-    let hpas = Vec::from_iter(scopes.iter().map(|it| service::autoscalers(&it.view, is_wanted)));
-    let (count, syncs) = (hpas.iter().map(Vec::len).sum::<usize>(), request.load.last_sync(&request.timing));
+    let hpas = Vec::from_iter(
+        scopes
+            .iter()
+            .map(|it| service::autoscalers(&it.view, is_wanted)),
+    );
+    let (count, syncs) = (
+        hpas.iter().map(Vec::len).sum::<usize>(),
+        request.load.last_sync(&request.timing),
+    );
     if count == 0 {
         let Some(name) = name else {
             bail!("there is no HPA or ScaledObject to simulate");
         };
         let all = scopes.iter().flat_map(|it| it.view.all::<Hpa>());
-        let hint = nearest(name, all.map(|it| &*it.meta.id.name)).map(|it| format!("; did you mean {it}?"));
+        let hint = nearest(name, all.map(|it| &*it.meta.id.name))
+            .map(|it| format!("; did you mean {it}?"));
         bail!("there is no HPA for {name}{}", hint.unwrap_or_default());
     }
     ensure!(
@@ -167,7 +205,10 @@ fn services<'a>(scopes: &'a [Scope<'a>], request: &Request, progress: &dyn Fn(Ar
     for (index, (scope, hpas)) in scopes.iter().zip(hpas).enumerate() {
         let first = services.len();
         for hpa in hpas {
-            progress(format_args!("Preparing HPA {} of {count}", services.len() + 1));
+            progress(format_args!(
+                "Preparing HPA {} of {count}",
+                services.len() + 1
+            ));
             services.push(Service::new(scope, hpa, request.startup));
         }
         if scope.view.runtime.is_none() {
@@ -194,11 +235,20 @@ fn fix_all(
         ..*timing
     };
     let remedies = services.iter().zip(outcomes).map(|(service, outcome)| {
-        progress(format_args!("Looking for a fix for {}", service.hpa.meta.id.name));
+        progress(format_args!(
+            "Looking for a fix for {}",
+            service.hpa.meta.id.name
+        ));
         if outcome.limit.is_none() || service.broken.is_some() {
             return (service.scaler.clone(), Vec::new());
         }
-        let Remedy { scaler, changes } = remedy::find(&service.scaler, &service.claim, outcome.needed, load, &timing);
+        let Remedy { scaler, changes } = remedy::find(
+            &service.scaler,
+            &service.claim,
+            outcome.needed,
+            load,
+            &timing,
+        );
         (scaler, changes)
     });
     let (scalers, changes): (Vec<_>, Vec<_>) = remedies.unzip();
@@ -211,16 +261,27 @@ fn fix_all(
         match &service.broken {
             _ if outcomes[index].limit.is_none() => Vec::new(),
             Some((_, fault)) => fault.fixes.clone(),
-            None if mended[index].limit.is_some() => vec!["look at its metrics, since no bound or behavior was enough".into()],
+            None if mended[index].limit.is_some() => {
+                vec!["look at its metrics, since no bound or behavior was enough".into()]
+            }
             None => {
-                let quotas = room.accounts_of(index).filter_map(|it| lacking(room, &ledger, it));
+                let quotas = room
+                    .accounts_of(index)
+                    .filter_map(|it| lacking(room, &ledger, it));
                 let needs_nodes = ledger.peak_overflow.pods > 0 && service.claim.nodes.is_some();
-                as_fixes(service, changes, quotas, needs_nodes.then_some(ledger.peak_overflow))
+                as_fixes(
+                    service,
+                    changes,
+                    quotas,
+                    needs_nodes.then_some(ledger.peak_overflow),
+                )
             }
         }
     });
     let capacity = Capacity {
-        quotas: (0..room.accounts.len()).filter_map(|it| lacking(room, &ledger, it)).collect(),
+        quotas: (0..room.accounts.len())
+            .filter_map(|it| lacking(room, &ledger, it))
+            .collect(),
         nodes: ledger.peak_overflow,
         largest_factor: 0.0,
     };
@@ -254,7 +315,12 @@ fn as_fixes(
     if words.is_empty() {
         return Vec::new();
     }
-    let mut fault = Fault::new(&service.author, Field::Name, String::new(), Fix::new(words.join(", and "), edits));
+    let mut fault = Fault::new(
+        &service.author,
+        Field::Name,
+        String::new(),
+        Fix::new(words.join(", and "), edits),
+    );
     let trial = Trial {
         snapshot: &Snapshot::new(&service.scope.view, &service.hpa.target, None),
         settings: &Settings::default(),

@@ -79,7 +79,9 @@ impl Scaler {
     }
 
     fn needed(&self, factor: f64) -> i32 {
-        self.following().map(|it| it.needed(factor)).fold(1, i32::max)
+        self.following()
+            .map(|it| it.needed(factor))
+            .fold(1, i32::max)
     }
 
     /// Whether the load on this many pods is beyond the target and its tolerance.
@@ -125,7 +127,13 @@ struct Overload {
 }
 
 /// `ledger` has the claims of the same workloads, in the same order.
-pub fn play(scalers: &[Scaler], ledger: &mut Ledger, load: &Load, timing: &Timing, until: &Until) -> Vec<Outcome> {
+pub fn play(
+    scalers: &[Scaler],
+    ledger: &mut Ledger,
+    load: &Load,
+    timing: &Timing,
+    until: &Until,
+) -> Vec<Outcome> {
     let mut wanted = Vec::from_iter(scalers.iter().map(|it| it.replicas.max(it.prestarted)));
     ledger.resize(&wanted);
     let runs = scalers.iter().enumerate();
@@ -136,7 +144,7 @@ pub fn play(scalers: &[Scaler], ledger: &mut Ledger, load: &Load, timing: &Timin
         // A change of load comes just after a sync, which is the worst time for it.
         if let Some(earlier) = sync.checked_sub(1) {
             for (index, run) in runs.iter_mut().enumerate() {
-                wanted[index] = run.sync(now, load.at(earlier), ledger.pods(index));
+                wanted[index] = run.sync(ledger.pods(index), (now, load.at(earlier)), timing);
             }
             ledger.resize(&wanted);
         }
@@ -148,7 +156,10 @@ pub fn play(scalers: &[Scaler], ledger: &mut Ledger, load: &Load, timing: &Timin
                 run.outcome.steps.push(run.last);
             }
             is_settled &= !has_changed && run.starting.is_empty() && !run.is_waiting();
-            has_miss |= run.outcome.limit.is_some() || run.overload.is_some_and(|it| now + timing.sync - it.since > timing.within);
+            has_miss |= run.outcome.limit.is_some()
+                || run
+                    .overload
+                    .is_some_and(|it| now + timing.sync - it.since > timing.within);
         }
         match until {
             _ if is_settled => break,
@@ -187,8 +198,16 @@ impl<'s> Run<'s> {
         }
     }
 
-    fn sync(&mut self, now: i64, factor: f64, pods: &Pods) -> i32 {
+    fn sync(&mut self, pods: &Pods, (now, factor): (i64, f64), timing: &Timing) -> i32 {
         self.become_ready(now - 1);
+        // Pods that came since the last sync may have ended an overload before the load rises again.
+        if let Some(overload) = self.overload
+            && self.ready > self.last.ready
+            && !self.scaler.is_overloaded(factor, self.ready)
+        {
+            self.overload = None;
+            self.end(overload, now - overload.since, false, timing);
+        }
         if self.scaler.stopped_by.is_some() {
             return self.desired;
         }
@@ -224,8 +243,12 @@ impl<'s> Run<'s> {
         if added > 0 {
             let late = (pods.on_new_nodes - self.on_new_nodes).clamp(0, added);
             let ready_at = now + self.scaler.startup_seconds;
-            let batches = [(ready_at, added - late), (ready_at + timing.new_nodes.unwrap_or(0), late)];
-            self.starting.extend(batches.into_iter().filter(|(_, pods)| *pods > 0));
+            let batches = [
+                (ready_at, added - late),
+                (ready_at + timing.new_nodes.unwrap_or(0), late),
+            ];
+            self.starting
+                .extend(batches.into_iter().filter(|(_, pods)| *pods > 0));
         }
         while added < 0
             && let Some((at, pods)) = self.starting.pop()
@@ -260,7 +283,10 @@ impl<'s> Run<'s> {
         }
         let has_changed = step != self.last;
         if has_changed {
-            self.last = Step { seconds: now, ..step };
+            self.last = Step {
+                seconds: now,
+                ..step
+            };
         }
         has_changed
     }
@@ -285,12 +311,17 @@ impl<'s> Run<'s> {
             _ if pods.on_new_nodes > 0 && timing.new_nodes > Some(spare) => Some(Limit::Nodes),
             _ if !is_short => None,
             _ if self.brake.is_some() => Some(Limit::Behavior),
-            _ => (scaler.following().any(|it| it.is_saturated(factor, self.ready))).then_some(Limit::CpuLimit),
+            _ => (scaler
+                .following()
+                .any(|it| it.is_saturated(factor, self.ready)))
+            .then_some(Limit::CpuLimit),
         };
         let earlier = self.overload;
         self.overload = Some(Overload {
             since: earlier.map_or(now, |it| it.since),
-            limit: limit.or(earlier.map(|it| it.limit)).unwrap_or(Limit::Startup),
+            limit: limit
+                .or(earlier.map(|it| it.limit))
+                .unwrap_or(Limit::Startup),
             is_stuck: is_short && (hard_limit.is_some() || self.brake == Some(Brake::Disabled)),
         });
     }
@@ -309,7 +340,10 @@ impl<'s> Run<'s> {
     fn finish(mut self, load: &Load) -> Outcome {
         if let Some(overload) = self.overload {
             self.outcome.limit = Some(overload.limit);
-            (self.outcome.catch_up_seconds, self.outcome.overloaded_seconds) = (None, None);
+            (
+                self.outcome.catch_up_seconds,
+                self.outcome.overloaded_seconds,
+            ) = (None, None);
         }
         if load.trace.is_none() {
             self.outcome.reached = self.ready;

@@ -46,19 +46,37 @@ pub fn find(scaler: &Scaler, claim: &Claim, needed: i32, load: &Load, timing: &T
     // Pods that wait for the load cost money all day, so they are the last resort.
     let faster = solo.faster_behavior(&remedy, needed);
     let highest = needed.min(remedy.scaler.hpa.max_replicas);
-    let earlier = || solo.least(scaler.hpa.min_replicas.saturating_add(1), highest, |it| remedy.with_minimum(it));
+    let earlier = || {
+        solo.least(scaler.hpa.min_replicas.saturating_add(1), highest, |it| {
+            remedy.with_minimum(it)
+        })
+    };
     faster.or_else(earlier).unwrap_or(remedy)
 }
 
 impl Solo<'_> {
     fn passes(&self, remedy: &Remedy) -> bool {
-        let (scalers, mut ledger) = (std::slice::from_ref(&remedy.scaler), self.room.ledger(Growth::None));
-        let outcomes = play(scalers, &mut ledger, self.load, self.timing, &Until::FirstMiss);
+        let (scalers, mut ledger) = (
+            std::slice::from_ref(&remedy.scaler),
+            self.room.ledger(Growth::None),
+        );
+        let outcomes = play(
+            scalers,
+            &mut ledger,
+            self.load,
+            self.timing,
+            &Until::FirstMiss,
+        );
         outcomes.iter().all(|it| it.limit.is_none())
     }
 
     /// Bisects. What it returns has passed, even where a larger number is not always better.
-    fn least(&self, mut low: i32, mut high: i32, candidate: impl Fn(i32) -> Remedy) -> Option<Remedy> {
+    fn least(
+        &self,
+        mut low: i32,
+        mut high: i32,
+        candidate: impl Fn(i32) -> Remedy,
+    ) -> Option<Remedy> {
         if low > high {
             return None;
         }
@@ -76,8 +94,12 @@ impl Solo<'_> {
     /// Tries one setting at a time before it changes two.
     fn faster_behavior(&self, base: &Remedy, needed: i32) -> Option<Remedy> {
         let rules = base.scaler.hpa.rules(Direction::Up);
-        let period = rules.and_then(|it| it.policies.first()).map_or(15, |it| it.period_seconds);
-        let window = rules.and_then(|it| it.stabilization_window_seconds).unwrap_or(0);
+        let period = rules
+            .and_then(|it| it.policies.first())
+            .map_or(15, |it| it.period_seconds);
+        let window = rules
+            .and_then(|it| it.stabilization_window_seconds)
+            .unwrap_or(0);
         let larger_steps = |base: &Remedy| {
             let with_period = |period| self.least(1, needed, |pods| base.with_policy(pods, period));
             match with_period(period) {
@@ -85,7 +107,11 @@ impl Solo<'_> {
                 found => found,
             }
         };
-        let enabled = base.scaler.hpa.is_disabled(Direction::Up).then(|| base.with_scale_up());
+        let enabled = base
+            .scaler
+            .hpa
+            .is_disabled(Direction::Up)
+            .then(|| base.with_scale_up());
         (enabled.filter(|it| self.passes(it)))
             .or_else(|| self.least(1, window, |cut| base.with_window(window - cut)))
             .or_else(|| larger_steps(base))
@@ -103,12 +129,23 @@ impl Remedy {
     }
 
     fn with_maximum(&self, max: i32) -> Self {
-        let field = if self.is_keda() { "maxReplicaCount" } else { "maxReplicas" };
-        self.with(format!("raise {field} to {max}"), Action::SetMaxReplicas(max))
+        let field = if self.is_keda() {
+            "maxReplicaCount"
+        } else {
+            "maxReplicas"
+        };
+        self.with(
+            format!("raise {field} to {max}"),
+            Action::SetMaxReplicas(max),
+        )
     }
 
     fn with_minimum(&self, min: i32) -> Self {
-        let field = if self.is_keda() { "minReplicaCount" } else { "minReplicas" };
+        let field = if self.is_keda() {
+            "minReplicaCount"
+        } else {
+            "minReplicas"
+        };
         let words = format!("raise {field} to {min} before the load comes");
         let mut next = self.with(words, Action::SetMinReplicas(min));
         next.scaler.prestarted = next.scaler.prestarted.max(min);
@@ -121,11 +158,17 @@ impl Remedy {
     }
 
     fn with_scale_up(&self) -> Self {
-        self.with("enable scaling up".to_owned(), Action::SetPolicies(Direction::Up, Vec::new()))
+        self.with(
+            "enable scaling up".to_owned(),
+            Action::SetPolicies(Direction::Up, Vec::new()),
+        )
     }
 
     fn with_window(&self, seconds: i32) -> Self {
-        let words = format!("shorten the scale-up window to {}", duration(seconds.into()));
+        let words = format!(
+            "shorten the scale-up window to {}",
+            duration(seconds.into())
+        );
         self.with(words, Action::SetWindow(Direction::Up, seconds))
     }
 
@@ -136,7 +179,9 @@ impl Remedy {
         let rules = rules.unwrap_or(defaults.rules(Direction::Up));
         let mut policies = rules.policies.clone();
         policies.retain(|it| {
-            let is_replaced = it.r#type == PolicyType::Pods && it.period_seconds >= period_seconds && it.value <= pods;
+            let is_replaced = it.r#type == PolicyType::Pods
+                && it.period_seconds >= period_seconds
+                && it.value <= pods;
             rules.select_policy == SelectPolicy::Max && !is_replaced
         });
         policies.push(ScalingPolicy {

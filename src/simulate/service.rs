@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::play::{Limit, Scaler};
 use super::signal::{Shape, Signal};
-use crate::model::{Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Workload};
+use crate::model::{
+    Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Workload,
+};
 use crate::rules::diagnoses::{self, BlockerId, Diagnosis, Reading, Situation};
 use crate::rules::{Fault, Field, RuleId};
 use crate::scaling::room::Claim;
@@ -73,15 +75,26 @@ impl<'a> Service<'a> {
         let is_running = view.runtime.is_some() && situation.current > 0;
         let (replicas, ready) = match &situation.own_pods {
             _ if !is_running => (0, 0),
-            Some(own) => (situation.current, count(own.iter().filter(|it| it.is_ready()).count())),
+            Some(own) => (
+                situation.current,
+                count(own.iter().filter(|it| it.is_ready()).count()),
+            ),
             None => (situation.current, situation.current),
         };
-        let start = if is_running { replicas } else { hpa.min_replicas.max(1) };
+        let start = if is_running {
+            replicas
+        } else {
+            hpa.min_replicas.max(1)
+        };
 
         let (failing, working): (Vec<&Reading>, Vec<&Reading>) =
             (situation.readings.iter()).partition(|it| is_failing(situation, it, is_running));
-        let measure = |reading: &Reading| measured(situation, reading, ready).filter(|it| is_running && *it >= 0.0);
-        let signals = working.iter().filter_map(|it| signal(situation, it.metric, measure(it), start));
+        let measure = |reading: &Reading| {
+            measured(situation, reading, ready).filter(|it| is_running && *it >= 0.0)
+        };
+        let signals = working
+            .iter()
+            .filter_map(|it| signal(situation, it.metric, measure(it), start));
         let mut signals = Vec::from_iter(signals);
         let follows_load = signals.iter().any(Signal::follows_load);
         let broken = why_broken(&diagnosis, follows_load);
@@ -94,7 +107,8 @@ impl<'a> Service<'a> {
             (None, Some(_)) => Some(Limit::Quota),
             (None, None) => None,
         };
-        let (startup_seconds, startup_source) = startup(&snapshot).unwrap_or((default_startup, StartupSource::Flag));
+        let (startup_seconds, startup_source) =
+            startup(&snapshot).unwrap_or((default_startup, StartupSource::Flag));
         let is_paused = view.runtime.is_some() && stopped_by.is_some();
         Self {
             scope,
@@ -115,8 +129,12 @@ impl<'a> Service<'a> {
             broken: broken.or(refusal),
             startup_source,
             is_measured: working.iter().any(|it| measure(it).is_some()),
-            is_sticky: situation.cause(&[RuleId::StickySessions, RuleId::HashedSessions]).is_some(),
-            caveats: view.runtime.map_or(Vec::new(), |_| situation.reach.caveats.clone()),
+            is_sticky: situation
+                .cause(&[RuleId::StickySessions, RuleId::HashedSessions])
+                .is_some(),
+            caveats: view
+                .runtime
+                .map_or(Vec::new(), |_| situation.reach.caveats.clone()),
         }
     }
 
@@ -140,13 +158,17 @@ pub fn charge_other_workloads(set: usize, view: &View, services: &mut [Service])
     let mut used: BTreeMap<(&Name, &Name), Quantity> = BTreeMap::new();
     for workload in view.all::<Workload>() {
         let Meta { id, controller, .. } = &workload.meta;
-        let (Some(replicas), Some((_, template))) = (workload.replicas, view.template_of(workload)) else {
+        let (Some(replicas), Some((_, template))) = (workload.replicas, view.template_of(workload))
+        else {
             continue;
         };
         if controller.is_some() || simulated.contains(id) {
             continue;
         }
-        let replicas = view.autoscalers(id).first().map_or(replicas, |hpa| hpa.min_replicas);
+        let replicas = view
+            .autoscalers(id)
+            .first()
+            .map_or(replicas, |hpa| hpa.min_replicas);
         let pod = Forecast::new(view, template).spec;
         for quota in &quotas {
             for entry in quota::entries(quota, &pod) {
@@ -157,7 +179,10 @@ pub fn charge_other_workloads(set: usize, view: &View, services: &mut [Service])
     }
     for (account, _) in services.iter_mut().flat_map(|it| &mut it.claim.quotas) {
         account.set = set;
-        account.used = used.get(&(&account.quota.id.name, &account.key)).copied().unwrap_or_default();
+        account.used = used
+            .get(&(&account.quota.id.name, &account.key))
+            .copied()
+            .unwrap_or_default();
     }
 }
 
@@ -169,7 +194,10 @@ fn is_failing(situation: &Situation, reading: &Reading, is_running: bool) -> boo
         (_, Some(target)) if target.amount() <= 0 => true,
         (Err(NoValue::NoRequest { .. } | NoValue::Other(_)), _) if is_running => true,
         (Err(_), Some(Measure::Utilization(_))) => {
-            situation.snapshot.request_for(metric).is_none_or(|it| it == Quantity::ZERO)
+            situation
+                .snapshot
+                .request_for(metric)
+                .is_none_or(|it| it == Quantity::ZERO)
                 && certain(situation, &[RuleId::MissingRequest, RuleId::UnusableMetric]).is_some()
         }
         _ => false,
@@ -179,7 +207,9 @@ fn is_failing(situation: &Situation, reading: &Reading, is_running: bool) -> boo
 /// A request that is not known cancels out, so any large one will do.
 fn request(situation: &Situation, metric: &Metric) -> Quantity {
     let known = situation.snapshot.request_for(metric);
-    known.filter(|it| *it > Quantity::ZERO).unwrap_or(Quantity::ONE)
+    known
+        .filter(|it| *it > Quantity::ZERO)
+        .unwrap_or(Quantity::ONE)
 }
 
 /// The sum over the ready pods, in thousandths.
@@ -187,17 +217,35 @@ fn measured(situation: &Situation, reading: &Reading, ready: i32) -> Option<f64>
     let (metric, value) = (reading.metric, reading.outcome.as_ref().ok()?.value);
     let own = situation.own_pods.as_deref().unwrap_or_default();
     // A utilization is rounded down to a whole percent, which the load would multiply.
-    let sample = |pod: &&Pod| situation.runtime.usage.given()?.get(&pod.meta.id.name)?.sample(metric);
+    let sample = |pod: &&Pod| {
+        situation
+            .runtime
+            .usage
+            .given()?
+            .get(&pod.meta.id.name)?
+            .sample(metric)
+    };
     let samples = Vec::from_iter(own.iter().filter(|pod| pod.is_ready()).filter_map(sample));
     let each = match value {
         _ if !samples.is_empty() => {
-            samples.iter().map(|it| it.value.millis() as f64).sum::<f64>() / samples.len() as f64
+            samples
+                .iter()
+                .map(|it| it.value.millis() as f64)
+                .sum::<f64>()
+                / samples.len() as f64
         }
-        Measure::Utilization(percent) => request(situation, metric).times(percent).millis() as f64 / 100.0,
+        Measure::Utilization(percent) => {
+            request(situation, metric).times(percent).millis() as f64 / 100.0
+        }
         // The average was rounded up. This is the least total that gives it.
         Measure::AverageValue(average) if !metric.is_per_pod() => {
-            let existing = situation.own_pods.as_ref().map_or(situation.current, |it| count(it.len()));
-            return Some(((average.millis() as f64 - 1.0) * f64::from(existing.max(1)) + 1.0).max(0.0));
+            let existing = situation
+                .own_pods
+                .as_ref()
+                .map_or(situation.current, |it| count(it.len()));
+            return Some(
+                ((average.millis() as f64 - 1.0) * f64::from(existing.max(1)) + 1.0).max(0.0),
+            );
         }
         Measure::AverageValue(amount) | Measure::Value(amount) => amount.millis() as f64,
     };
@@ -208,7 +256,12 @@ fn measured(situation: &Situation, reading: &Reading, ready: i32) -> Option<f64>
 }
 
 /// With no measurement, `start` pods are at the target. Memory then has no say.
-fn signal(situation: &Situation, metric: &Metric, measured: Option<f64>, start: i32) -> Option<Signal> {
+fn signal(
+    situation: &Situation,
+    metric: &Metric,
+    measured: Option<f64>,
+    start: i32,
+) -> Option<Signal> {
     let Some(target) = metric.measure else {
         return Some(Signal::unknown(metric.name.clone(), start));
     };
@@ -235,7 +288,12 @@ fn cpu_limit(snapshot: &Snapshot, metric: &Metric) -> Option<Quantity> {
     if metric.resource() != Some(Resource::Cpu) {
         return None;
     }
-    if spec.pod_level.as_ref().is_some_and(|it| it.limits.cpu.is_some()) && metric.container.is_none() {
+    if spec
+        .pod_level
+        .as_ref()
+        .is_some_and(|it| it.limits.cpu.is_some())
+        && metric.container.is_none()
+    {
         return scaling::limit(spec, Resource::Cpu.as_str());
     }
     let counted = spec.running().filter(|it| metric.counts(it));
@@ -251,8 +309,15 @@ fn certain(situation: &Situation, rules: &[RuleId]) -> Option<(&'static str, Fau
 fn why_broken(diagnosis: &Diagnosis, follows_load: bool) -> Option<(&'static str, Fault)> {
     let situation = &diagnosis.situation;
     let stops_it = |id| match id {
-        BlockerId::NoTarget | BlockerId::Paused | BlockerId::Conflict | BlockerId::ScaleRefused => true,
-        BlockerId::PodsFailing => !situation.snapshot.pods().current.iter().any(|it| it.is_ready()),
+        BlockerId::NoTarget | BlockerId::Paused | BlockerId::Conflict | BlockerId::ScaleRefused => {
+            true
+        }
+        BlockerId::PodsFailing => !situation
+            .snapshot
+            .pods()
+            .current
+            .iter()
+            .any(|it| it.is_ready()),
         // A pod among the files does not run, so there the rules tell why a metric fails.
         BlockerId::MetricUnavailable => !follows_load && situation.snapshot.view.runtime.is_some(),
         _ => false,
@@ -267,9 +332,14 @@ fn why_broken(diagnosis: &Diagnosis, follows_load: bool) -> Option<(&'static str
     if follows_load || invalid.is_some() {
         return invalid;
     }
-    let rules = [RuleId::MissingRequest, RuleId::MetricTargetMismatch, RuleId::UnusableMetric];
+    let rules = [
+        RuleId::MissingRequest,
+        RuleId::MetricTargetMismatch,
+        RuleId::UnusableMetric,
+    ];
     certain(situation, &rules).or_else(|| {
-        let problem = "none of its metrics follows the load, since memory is taken to stay as it is";
+        let problem =
+            "none of its metrics follows the load, since memory is taken to stay as it is";
         let fix = "add a metric that rises with the load, such as cpu";
         let fault = Fault::new(&situation.hpa.meta, Field::Name, problem.to_owned(), fix);
         Some((BlockerId::MetricUnavailable.into(), fault))
@@ -281,16 +351,27 @@ fn quota_refusal(situation: &Situation) -> Option<(&'static str, Fault)> {
         let diagnoses::Limit::QuotaDemand(fix) = &ceiling.limit else {
             return None;
         };
-        let fault = Fault::new(&situation.hpa.meta, Field::Name, ceiling.cause.clone(), &**fix);
+        let fault = Fault::new(
+            &situation.hpa.meta,
+            Field::Name,
+            ceiling.cause.clone(),
+            &**fix,
+        );
         Some((BlockerId::Quota.into(), fault))
     })
 }
 
 fn startup(snapshot: &Snapshot) -> Option<(i64, StartupSource)> {
     let took = |pod: &&Pod| {
-        let ready = pod.status.readiness.filter(|it| it.is_ready == Some(true))?.since?;
+        let ready = pod
+            .status
+            .readiness
+            .filter(|it| it.is_ready == Some(true))?
+            .since?;
         let seconds = ready.duration_since(pod.status.start_time?).as_secs();
-        (0..=LONGEST_STARTUP_SECONDS).contains(&seconds).then_some(seconds)
+        (0..=LONGEST_STARTUP_SECONDS)
+            .contains(&seconds)
+            .then_some(seconds)
     };
     let mut history = Vec::from_iter(snapshot.pods().current.iter().filter_map(took));
     history.sort_unstable();

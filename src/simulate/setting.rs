@@ -6,7 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::seconds;
 use super::service::{Service, StartupSource};
-use crate::model::{Behavior, Direction, Hpa, Measure, PolicyType, Quantity, ScalingPolicy, ScalingRules, SelectPolicy};
+use crate::model::{
+    Behavior, Direction, Hpa, Measure, PolicyType, Quantity, ScalingPolicy, ScalingRules,
+    SelectPolicy,
+};
 
 const FIELDS: &str = "minReplicas, maxReplicas, target, startup, and under behavior.scaleUp or \
                       behavior.scaleDown: stabilizationWindowSeconds, selectPolicy, policies, tolerance";
@@ -35,12 +38,18 @@ impl FromStr for Setting {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (field, value) = text.split_once('=').context("expected FIELD=VALUE, such as maxReplicas=30")?;
-        let path = field.trim_start_matches("spec.").trim_start_matches("behavior.");
+        let (field, value) = text
+            .split_once('=')
+            .context("expected FIELD=VALUE, such as maxReplicas=30")?;
+        let path = field
+            .trim_start_matches("spec.")
+            .trim_start_matches("behavior.");
         let change = match path.split_once('.').unwrap_or((path, "")) {
             ("minReplicas" | "minReplicaCount", "") => Change::Min(positive(value)?),
             ("maxReplicas" | "maxReplicaCount", "") => Change::Max(positive(value)?),
-            ("target" | "averageUtilization" | "averageValue", "") => Change::Target(value.to_owned()),
+            ("target" | "averageUtilization" | "averageValue", "") => {
+                Change::Target(value.to_owned())
+            }
             ("startup", "") => Change::Startup(seconds(value)?),
             ("scaleUp", rule) => of_behavior(Direction::Up, rule, value)?,
             ("scaleDown", rule) => of_behavior(Direction::Down, rule, value)?,
@@ -66,12 +75,16 @@ fn of_behavior(direction: Direction, rule: &str, value: &str) -> Result<Change> 
         ("selectPolicy", _) => bail!("expected Max, Min or Disabled"),
         ("policies", _) => {
             let policies: Option<_> = value.split(',').map(policy).collect();
-            let expected = "expected pods or a percentage for each period of up to 30m, as in 4/60s,100%/15s";
+            let expected =
+                "expected pods or a percentage for each period of up to 30m, as in 4/60s,100%/15s";
             Change::Policies(direction, policies.context(expected)?)
         }
         ("tolerance", _) => {
             let tolerance = value.parse().ok().filter(|it| *it >= Quantity::ZERO);
-            Change::Tolerance(direction, tolerance.context("expected a share such as 0.05")?)
+            Change::Tolerance(
+                direction,
+                tolerance.context("expected a share such as 0.05")?,
+            )
         }
         _ => bail!("{rule} cannot be set; the fields are {FIELDS}"),
     })
@@ -118,14 +131,30 @@ impl Change {
         match self {
             Self::Min(min) => (scaler.hpa.min_replicas, scaler.prestarted) = (*min, *min),
             Self::Max(max) => scaler.hpa.max_replicas = *max,
-            Self::Startup(seconds) => (scaler.startup_seconds, service.startup_source) = (*seconds, StartupSource::Set),
-            Self::Window(direction, seconds) => rules(&mut scaler.hpa, *direction).stabilization_window_seconds = Some(*seconds),
-            Self::Select(direction, select) => rules(&mut scaler.hpa, *direction).select_policy = *select,
-            Self::Policies(direction, policies) => rules(&mut scaler.hpa, *direction).policies = policies.clone(),
-            Self::Tolerance(direction, tolerance) => rules(&mut scaler.hpa, *direction).tolerance = Some(*tolerance),
+            Self::Startup(seconds) => {
+                (scaler.startup_seconds, service.startup_source) = (*seconds, StartupSource::Set)
+            }
+            Self::Window(direction, seconds) => {
+                rules(&mut scaler.hpa, *direction).stabilization_window_seconds = Some(*seconds)
+            }
+            Self::Select(direction, select) => {
+                rules(&mut scaler.hpa, *direction).select_policy = *select
+            }
+            Self::Policies(direction, policies) => {
+                rules(&mut scaler.hpa, *direction).policies = policies.clone()
+            }
+            Self::Tolerance(direction, tolerance) => {
+                rules(&mut scaler.hpa, *direction).tolerance = Some(*tolerance)
+            }
             Self::Target(_) if service.broken.is_some() => {}
             Self::Target(text) => {
-                let is_known = |name| service.hpa.metrics.iter().any(|it| it.name == name && it.measure.is_some());
+                let is_known = |name| {
+                    service
+                        .hpa
+                        .metrics
+                        .iter()
+                        .any(|it| it.name == name && it.measure.is_some())
+                };
                 let signal = scaler.signals.iter_mut().find(|it| it.follows_load());
                 let signal = signal.filter(|it| is_known(it.name.clone()));
                 let signal = signal.context("files do not show the target of a KEDA trigger")?;
@@ -143,5 +172,7 @@ impl Change {
 
 fn rules(hpa: &mut Hpa, direction: Direction) -> &mut ScalingRules {
     let default = || Box::new(Behavior::default().defaulted());
-    hpa.behavior.get_or_insert_with(default).rules_mut(direction)
+    hpa.behavior
+        .get_or_insert_with(default)
+        .rules_mut(direction)
 }

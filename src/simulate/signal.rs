@@ -75,9 +75,15 @@ impl Signal {
     ) -> Option<i32> {
         let of_pods = |each: Quantity| {
             let each = limit.map_or(each, |limit| each.min(limit));
-            scaling::recommend_for_equal_pods(controller, (hpa, self.target), (each, self.request), counts)
+            scaling::recommend_for_equal_pods(
+                controller,
+                (hpa, self.target),
+                (each, self.request),
+                counts,
+            )
         };
-        let of_total = |total| scaling::recommend_for_total(controller, hpa, self.target, total, counts);
+        let of_total =
+            |total| scaling::recommend_for_total(controller, hpa, self.target, total, counts);
         let proposal = match self.shape {
             Shape::PerPod => of_pods(self.share(factor, counts.ready))?,
             Shape::Constant => of_pods(self.share(1.0, 1))?,

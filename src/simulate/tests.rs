@@ -27,28 +27,50 @@ fn every_form_of_a_trace_gives_the_same_load() {
     ] {
         assert_eq!(factors(text), Ok(vec![1.0, 1.0, 2.5, 2.5, 0.5]), "{text}");
     }
-    assert_eq!(factors("0,1\n10,9\n20,1\n60,2"), Ok(vec![1.0, 9.0, 2.0]), "a peak between two syncs");
+    assert_eq!(
+        factors("0,1\n10,9\n20,1\n60,2"),
+        Ok(vec![1.0, 9.0, 2.0]),
+        "a peak between two syncs"
+    );
 }
 
 #[test]
 fn a_trace_that_cannot_be_used_says_why() {
     for (text, cause) in [
         ("", "at least two rows"),
-        ("t,v\n0,1\n\n\n60,many", "line 5: cannot read the load \"many\""),
+        (
+            "t,v\n0,1\n\n\n60,many",
+            "line 5: cannot read the load \"many\"",
+        ),
         ("0,1\n60,-2", "0 or more"),
-        ("0,0\n60,2", "line 1: the first value stands for the present load"),
-        ("0,1\n60,2\n60,3", "line 3: its time is not after that of line 2"),
+        (
+            "0,0\n60,2",
+            "line 1: the first value stands for the present load",
+        ),
+        (
+            "0,1\n60,2\n60,3",
+            "line 3: its time is not after that of line 2",
+        ),
         ("0,1,2\n60,2,3", "line 1 has 3 columns"),
         ("0;900\n60;1.234", "thousands or decimals"),
         ("0,900\n60,\"1,234\"", "thousands or decimals"),
-        ("01/02/2026 09:00,1\n01/02/2026 09:05,2", "line 1: \"01/02/2026 09:00\" is no time"),
+        (
+            "01/02/2026 09:00,1\n01/02/2026 09:05,2",
+            "line 1: \"01/02/2026 09:00\" is no time",
+        ),
         ("46353.375,1\n46353.5,2", "shorter than one sync"),
         ("0,1\n9999999,2", "limit of 7 days"),
         ("0,1\n60,5000", "the limit is 1000x"),
-        (r#"{"status": "error", "error": "parse error"}"#, "the query failed: parse error"),
+        (
+            r#"{"status": "error", "error": "parse error"}"#,
+            "the query failed: parse error",
+        ),
         (r#"{"data": {"result": []}}"#, "matched no series"),
         (r#"{"data": {"result": [{}, {}]}}"#, "2 series; put sum()"),
-        (r#"{"data": {"result": [{"value": [1, "2"]}]}}"#, "query_range"),
+        (
+            r#"{"data": {"result": [{"value": [1, "2"]}]}}"#,
+            "query_range",
+        ),
         (r#"[{"values": [[1, "2"], [60, "NaN"]]}]"#, "sample 2"),
     ] {
         let error = factors(text).expect_err(text);
@@ -67,9 +89,11 @@ fn fleet(spec: &Value, cpu_limit: Option<u32>, hard: u32) -> Vec<Value> {
         if let Some(limit) = cpu_limit {
             container["resources"]["limits"] = json!({"cpu": format!("{limit}m")});
         }
-        let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
+        let template =
+            json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
         let mut spec = spec.clone();
-        spec["scaleTargetRef"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+        spec["scaleTargetRef"] =
+            json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
         objects.extend([
             json!({
                 "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
@@ -82,7 +106,9 @@ fn fleet(spec: &Value, cpu_limit: Option<u32>, hard: u32) -> Vec<Value> {
 }
 
 fn simulate(objects: &[Value], load: &Load, startup: i64) -> Value {
-    let world = World::new(&String::from_iter(objects.iter().map(|it| format!("---\n{it}\n"))));
+    let world = World::new(&String::from_iter(
+        objects.iter().map(|it| format!("---\n{it}\n")),
+    ));
     let scopes = [Scope {
         view: world.view(),
         set: String::new(),
@@ -106,9 +132,12 @@ fn simulate(objects: &[Value], load: &Load, startup: i64) -> Value {
 /// Makes the edits of every fix, but for those of `minReplicas`: in files that also moves the start.
 fn follow(report: &Value, objects: &mut [Value]) -> bool {
     let hpas = report["hpas"].as_array().unwrap().iter();
-    let edits = hpas.filter_map(|it| it["fixes"][0]["edits"].as_array()).flatten();
+    let edits = hpas
+        .filter_map(|it| it["fixes"][0]["edits"].as_array())
+        .flatten();
     for edit in edits {
-        let is_it = |it: &&mut Value| it["kind"] == edit["kind"] && it["metadata"]["name"] == edit["name"];
+        let is_it =
+            |it: &&mut Value| it["kind"] == edit["kind"] && it["metadata"]["name"] == edit["name"];
         let object = objects.iter_mut().find(is_it).unwrap();
         for change in edit["patch"].as_array().unwrap() {
             if change["path"] == "/spec/minReplicas" {
@@ -122,9 +151,17 @@ fn follow(report: &Value, objects: &mut [Value]) -> bool {
 }
 
 fn hpa_spec() -> impl Strategy<Value = Value> {
-    let policy = (prop::sample::select(vec!["Pods", "Percent"]), 1..60, 15..400);
+    let policy = (
+        prop::sample::select(vec!["Pods", "Percent"]),
+        1..60,
+        15..400,
+    );
     let select = prop::sample::select(vec!["Max", "Max", "Min", "Disabled"]);
-    let up = (prop::collection::vec(policy, 1..3), select, prop::sample::select(vec![0, 0, 60, 600]));
+    let up = (
+        prop::collection::vec(policy, 1..3),
+        select,
+        prop::sample::select(vec![0, 0, 60, 600]),
+    );
     (1..6, 0..30, prop::option::of(up)).prop_map(|(min, more, up)| {
         let mut spec = json!({"minReplicas": min, "maxReplicas": min + 1 + more});
         if let Some((policies, select, window)) = up {
@@ -137,7 +174,11 @@ fn hpa_spec() -> impl Strategy<Value = Value> {
 }
 
 fn all_in_time(report: &Value) -> bool {
-    report["hpas"].as_array().unwrap().iter().all(|it| it["inTime"] == true)
+    report["hpas"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .all(|it| it["inTime"] == true)
 }
 
 proptest! {

@@ -33,10 +33,17 @@ pub fn read(name: &str, text: &str, sync: i64) -> Result<Load> {
         bail!("it needs at least two rows, each with a time and a load");
     };
     if let Some(pair) = points.windows(2).find(|it| it[0].seconds >= it[1].seconds) {
-        bail!("{}: its time is not after that of {}", pair[1].place, pair[0].place);
+        bail!(
+            "{}: its time is not after that of {}",
+            pair[1].place,
+            pair[0].place
+        );
     }
     let (length, period) = (last.seconds - first.seconds, sync as f64);
-    ensure!(length <= LONGEST_SECONDS as f64, "it is longer than the limit of 7 days");
+    ensure!(
+        length <= LONGEST_SECONDS as f64,
+        "it is longer than the limit of 7 days"
+    );
     ensure!(
         length >= period,
         "it is shorter than one sync of {}; a time that is a plain number counts seconds",
@@ -83,14 +90,22 @@ fn from_prometheus(text: &str) -> Result<Vec<Point>> {
         bail!("the query failed: {}", shorten(error, 200));
     }
     // `promtool query range -o json` prints the result alone.
-    let result = [&json["data"]["result"], &json["result"], &json].into_iter().find_map(Value::as_array);
-    let series = match &result.context("it is JSON, but no answer of Prometheus' /api/v1/query_range")?[..] {
+    let result = [&json["data"]["result"], &json["result"], &json]
+        .into_iter()
+        .find_map(Value::as_array);
+    let series = match &result
+        .context("it is JSON, but no answer of Prometheus' /api/v1/query_range")?[..]
+    {
         [] => bail!("the query matched no series"),
         [series] => series,
-        several => bail!("it has {} series; put sum() around the query", several.len()),
+        several => bail!(
+            "it has {} series; put sum() around the query",
+            several.len()
+        ),
     };
     let values = series["values"].as_array();
-    let values = values.context("it has no range of values; ask /api/v1/query_range, and not /api/v1/query")?;
+    let values = values
+        .context("it has no range of values; ask /api/v1/query_range, and not /api/v1/query")?;
     let point = |(index, sample): (usize, &Value)| {
         let place = format!("sample {}", index + 1);
         let text = |it: &Value| it.as_str().map_or_else(|| it.to_string(), str::to_owned);
@@ -101,9 +116,14 @@ fn from_prometheus(text: &str) -> Result<Vec<Point>> {
 
 fn from_csv(text: &str) -> Result<Vec<Point>> {
     // A title may hold any of these, so the rows that start with a digit decide.
-    let is_data = |line: &&str| line.trim_start_matches(['"', ' ', '\t', ';', ',']).starts_with(|c: char| c.is_ascii_digit());
+    let is_data = |line: &&str| {
+        line.trim_start_matches(['"', ' ', '\t', ';', ','])
+            .starts_with(|c: char| c.is_ascii_digit())
+    };
     let row = text.lines().rfind(is_data).unwrap_or_default();
-    let delimiter = [b'\t', b';', b'|'].into_iter().find(|it| row.trim().as_bytes().contains(it));
+    let delimiter = [b'\t', b';', b'|']
+        .into_iter()
+        .find(|it| row.trim().as_bytes().contains(it));
     let delimiter = delimiter.unwrap_or(b',');
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
@@ -117,8 +137,17 @@ fn from_csv(text: &str) -> Result<Vec<Point>> {
         let record = record?;
         // The reader's own position is before the blank lines that it skips.
         let from = usize::try_from(record.position().map_or(0, csv::Position::byte))?;
-        let start = text.len() - text.get(from..).unwrap_or_default().trim_start_matches('\n').len();
-        line += text.get(counted..start).unwrap_or_default().matches('\n').count();
+        let start = text.len()
+            - text
+                .get(from..)
+                .unwrap_or_default()
+                .trim_start_matches('\n')
+                .len();
+        line += text
+            .get(counted..start)
+            .unwrap_or_default()
+            .matches('\n')
+            .count();
         counted = start;
         let cells = record.iter().map(|it| it.trim().trim_matches('"'));
         let mut cells = Vec::from_iter(cells.filter(|it| !it.is_empty()));
@@ -145,7 +174,10 @@ fn from_csv(text: &str) -> Result<Vec<Point>> {
                 }
                 points.push(point);
             }
-            [only] => bail!("line {line}: expected a time and a load, and found only {:?}", shorten(only, 60)),
+            [only] => bail!(
+                "line {line}: expected a time and a load, and found only {:?}",
+                shorten(only, 60)
+            ),
             _ => bail!(
                 "line {line} has {} columns; keep only the time and one load, which may be their sum",
                 cells.len()
@@ -166,17 +198,23 @@ impl Header {
     fn of(cells: &[&str]) -> Self {
         let unit = |cell: &str| {
             let name = cell.to_lowercase();
-            let words = name.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty());
+            let words = name
+                .split(|c: char| !c.is_alphabetic())
+                .filter(|it| !it.is_empty());
             // `time (min)` is a time, and `requests per minute` is not.
             let units = words.map(|word| match word.trim_end_matches('s') {
-                "time" | "timestamp" | "date" | "datetime" | "elapsed" | "t" | "in" | "second" | "sec" | "" => Some(1),
+                "time" | "timestamp" | "date" | "datetime" | "elapsed" | "t" | "in" | "second"
+                | "sec" | "" => Some(1),
                 "minute" | "min" => Some(60),
                 "hour" | "h" => Some(3600),
                 _ => None,
             });
             units.collect::<Option<Vec<u32>>>()?.into_iter().max()
         };
-        let column = cells.iter().enumerate().find_map(|(index, it)| Some((index, unit(it)?)));
+        let column = cells
+            .iter()
+            .enumerate()
+            .find_map(|(index, it)| Some((index, unit(it)?)));
         let (index, unit) = column.unwrap_or((0, 1));
         Self {
             is_time_last: index > 0 && index + 1 == cells.len(),
@@ -192,7 +230,8 @@ fn point(place: String, when: &str, value: &str, delimiter: u8) -> Result<Point>
             shorten(when, 60)
         )
     })?;
-    let value = number(value, delimiter).with_context(|| format!("{place}: cannot read the load {:?}", shorten(value, 60)))?;
+    let value = number(value, delimiter)
+        .with_context(|| format!("{place}: cannot read the load {:?}", shorten(value, 60)))?;
     Ok(Point {
         place,
         seconds,
@@ -203,14 +242,32 @@ fn point(place: String, when: &str, value: &str, delimiter: u8) -> Result<Point>
 /// In seconds, from whatever start the file counts.
 fn time(text: &str) -> Option<f64> {
     if let Ok(number) = text.parse::<f64>() {
-        let seconds = if number < MILLISECONDS_FROM { number } else { number / 1000.0 };
+        let seconds = if number < MILLISECONDS_FROM {
+            number
+        } else {
+            number / 1000.0
+        };
         return seconds.is_finite().then_some(seconds);
     }
     let instant = text.parse::<Timestamp>().ok();
-    let instant = instant.or_else(|| Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok());
-    let of_day = || Some(Time::strptime("%H:%M", text).ok()?.duration_since(Time::midnight()));
+    let instant = instant.or_else(|| {
+        Offset::UTC
+            .to_timestamp(text.parse::<DateTime>().ok()?)
+            .ok()
+    });
+    let of_day = || {
+        Some(
+            Time::strptime("%H:%M", text)
+                .ok()?
+                .duration_since(Time::midnight()),
+        )
+    };
     let since = instant.map(Timestamp::as_duration).or_else(of_day);
-    Some(since.or_else(|| text.parse::<SignedDuration>().ok())?.as_secs_f64())
+    Some(
+        since
+            .or_else(|| text.parse::<SignedDuration>().ok())?
+            .as_secs_f64(),
+    )
 }
 
 /// Where semicolons part the cells, a point may group thousands as well as a comma may elsewhere.
@@ -223,5 +280,7 @@ fn number(text: &str, delimiter: u8) -> Result<f64> {
         );
     }
     let number = text.replacen(',', ".", 1).parse::<f64>().ok();
-    number.filter(|it| it.is_finite() && *it >= 0.0).context("expected a plain number of 0 or more")
+    number
+        .filter(|it| it.is_finite() && *it >= 0.0)
+        .context("expected a plain number of 0 or more")
 }

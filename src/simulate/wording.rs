@@ -26,7 +26,10 @@ impl Simulation<'_> {
             (1, _) => format!("1 of {all} HPAs does not catch up"),
             (short, _) => format!("{short} of {all} HPAs do not catch up"),
         };
-        format!("{load}, {verdict} within {}.", duration(request.timing.within))
+        format!(
+            "{load}, {verdict} within {}.",
+            duration(request.timing.within)
+        )
     }
 
     pub(super) fn table(&self) -> Section {
@@ -41,15 +44,30 @@ impl Simulation<'_> {
                     Some(0) => "at once".to_owned(),
                     Some(seconds) => format!("in {}", duration(seconds)),
                 },
-                outcome.overloaded_seconds.map_or("to the end".to_owned(), duration),
+                outcome
+                    .overloaded_seconds
+                    .map_or("to the end".to_owned(), duration),
                 outcome.limit.map_or("-", Limit::name).to_owned(),
             ]
         };
         let lines = self.rows.iter().flat_map(|row| {
-            let present = row.present.iter().map(|it| line("  without --set".to_owned(), it));
-            [line(row.service.title(), &row.outcome)].into_iter().chain(present)
+            let present = row
+                .present
+                .iter()
+                .map(|it| line("  without --set".to_owned(), it));
+            [line(row.service.title(), &row.outcome)]
+                .into_iter()
+                .chain(present)
         });
-        let head = ["HPA", "Start", "Needs", "Gets", "Catches up", "Overloaded", "Limited by"];
+        let head = [
+            "HPA",
+            "Start",
+            "Needs",
+            "Gets",
+            "Catches up",
+            "Overloaded",
+            "Limited by",
+        ];
         Section::table("Pods", head, lines)
     }
 
@@ -59,9 +77,15 @@ impl Simulation<'_> {
         let largest = match capacity.largest_factor {
             0.0 => format!("There is no load with which all catch up within {within}"),
             factor if factor * 10.0 >= f64::from(HIGHEST_TENTHS) => {
-                format!("All catch up within {within} even with a sudden {}", times(factor))
+                format!(
+                    "All catch up within {within} even with a sudden {}",
+                    times(factor)
+                )
             }
-            factor => format!("The largest sudden load with which all catch up within {within} is {}", times(factor)),
+            factor => format!(
+                "The largest sudden load with which all catch up within {within} is {}",
+                times(factor)
+            ),
         };
         let quotas = capacity.quotas.iter().map(|(it, enough)| {
             format!(
@@ -73,7 +97,12 @@ impl Simulation<'_> {
                 it.hard
             )
         });
-        let nodes = (capacity.nodes.pods > 0).then(|| format!("The present nodes lack room for {}", overflow(capacity.nodes)));
+        let nodes = (capacity.nodes.pods > 0).then(|| {
+            format!(
+                "The present nodes lack room for {}",
+                overflow(capacity.nodes)
+            )
+        });
         let lines = [largest].into_iter().chain(quotas).chain(nodes);
         Section::lines("Capacity", lines.map(|line| line + "."))
     }
@@ -82,7 +111,9 @@ impl Simulation<'_> {
 impl Row<'_> {
     /// It goes on from the name of the HPA, and has no full stop.
     pub(super) fn verdict(&self) -> String {
-        let Outcome { needed, reached, .. } = self.outcome;
+        let Outcome {
+            needed, reached, ..
+        } = self.outcome;
         let (scaler, needs) = (&self.service.scaler, pods(needed));
         let result = match self.outcome.catch_up_seconds {
             None => format!("needs {needs} and gets {reached}"),
@@ -90,16 +121,24 @@ impl Row<'_> {
             Some(seconds) => format!("needs {needs}, and takes {} to catch up", duration(seconds)),
         };
         let why = match (self.outcome.limit, &self.service.broken) {
-            (_, Some((id, fault))) => return format!("{result}. It does not scale: [{id}] {}", fault.problem),
+            (_, Some((id, fault))) => {
+                return format!("{result}. It does not scale: [{id}] {}", fault.problem);
+            }
             (None, _) => return result,
             (Some(Limit::Broken), _) => "it is broken".to_owned(),
             (Some(Limit::Quota), _) => "a quota runs out".to_owned(),
             (Some(Limit::Nodes), _) => "the nodes run out of room".to_owned(),
             (Some(Limit::MaxReplicas), _) => format!("its maximum is {}", scaler.hpa.max_replicas),
-            (Some(Limit::Behavior), _) if scaler.hpa.behavior.is_none() => "each sync at most doubles its pods".to_owned(),
+            (Some(Limit::Behavior), _) if scaler.hpa.behavior.is_none() => {
+                "each sync at most doubles its pods".to_owned()
+            }
             (Some(Limit::Behavior), _) => "behavior.scaleUp holds it back".to_owned(),
-            (Some(Limit::CpuLimit), _) => "pods at their cpu limit hide how high the load is".to_owned(),
-            (Some(Limit::Startup), _) => format!("a pod takes {} to start", duration(scaler.startup_seconds)),
+            (Some(Limit::CpuLimit), _) => {
+                "pods at their cpu limit hide how high the load is".to_owned()
+            }
+            (Some(Limit::Startup), _) => {
+                format!("a pod takes {} to start", duration(scaler.startup_seconds))
+            }
         };
         format!("{result}, because {why}")
     }
@@ -128,13 +167,24 @@ impl Limit {
     }
 }
 
-pub(super) fn overflow(Overflow { pods: count, cpu, memory }: Overflow) -> String {
+pub(super) fn overflow(
+    Overflow {
+        pods: count,
+        cpu,
+        memory,
+    }: Overflow,
+) -> String {
     let amounts = [(cpu, Resource::Cpu), (memory, Resource::Memory)].into_iter();
     let amounts = amounts.filter(|(amount, _)| *amount > Quantity::ZERO);
-    let amounts = Vec::from_iter(amounts.map(|(amount, it)| format!("{} of {it}", it.round_up(amount))));
+    let amounts =
+        Vec::from_iter(amounts.map(|(amount, it)| format!("{} of {it}", it.round_up(amount))));
     match &amounts[..] {
         [] => pods(count),
-        _ => format!("{} that together request {}", pods(count), amounts.join(" and ")),
+        _ => format!(
+            "{} that together request {}",
+            pods(count),
+            amounts.join(" and ")
+        ),
     }
 }
 

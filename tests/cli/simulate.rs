@@ -13,13 +13,22 @@ fn simulate(manifests: &str, flags: &str) -> Run {
 #[track_caller]
 fn figures(manifests: &str, flags: &str) -> Value {
     let hpa = simulate(manifests, &format!("{flags} -o json")).json()["hpas"][0].take();
-    let keys = ["startReplicas", "neededReplicas", "reachedReplicas", "secondsToCatchUp", "limitedBy"];
+    let keys = [
+        "startReplicas",
+        "neededReplicas",
+        "reachedReplicas",
+        "secondsToCatchUp",
+        "limitedBy",
+    ];
     keys.iter().map(|key| hpa[key].clone()).collect()
 }
 
 #[test]
 fn the_manual_shows_what_the_command_prints() {
-    let (manual, run) = (include_str!("../../docs/simulate.md"), simulate(CHECKOUT, "--load 4x"));
+    let (manual, run) = (
+        include_str!("../../docs/simulate.md"),
+        simulate(CHECKOUT, "--load 4x"),
+    );
     let (answer, _) = run.stdout.split_once("\nAssumptions:").unwrap();
     assert!(run.code == 1 && manual.contains(answer), "{answer}");
 }
@@ -27,7 +36,10 @@ fn the_manual_shows_what_the_command_prints() {
 #[test]
 fn the_time_allowed_decides_the_exit_code() {
     // The eleventh new pod is made at 10m15s, and is ready by the second sync after that.
-    assert_eq!(figures(CHECKOUT, "--load 4x"), json!([4, 16, 15, 645, "behavior"]));
+    assert_eq!(
+        figures(CHECKOUT, "--load 4x"),
+        json!([4, 16, 15, 645, "behavior"])
+    );
     assert_eq!(simulate(CHECKOUT, "--load 4x --within 10m30s").code, 1);
     assert_eq!(simulate(CHECKOUT, "--load 4x --within 10m45s").code, 0);
 }
@@ -42,17 +54,27 @@ fn services_share_a_quota_with_each_other_and_with_those_that_do_not_scale() {
     };
     assert_eq!(reached(SHOP, ""), (28, json!("10")));
     assert_eq!(reached(SHOP, "deployment/web"), (16, Value::Null));
-    let fixed = DEPLOYMENT.replace("web", "db").replacen("spec:\n", "spec:\n  replicas: 6\n", 1);
+    let fixed = DEPLOYMENT
+        .replace("web", "db")
+        .replacen("spec:\n", "spec:\n  replicas: 6\n", 1);
     assert_eq!(reached(&joined(&[SHOP, &fixed]), ""), (22, json!("13")));
 }
 
 #[test]
 fn a_broken_hpa_does_not_scale_and_shows_its_finding() {
-    assert_eq!(figures(&broken(), "--load 3x"), json!([1, 3, 1, null, "broken"]));
+    assert_eq!(
+        figures(&broken(), "--load 3x"),
+        json!([1, 3, 1, null, "broken"])
+    );
     let on_memory = healthy().replace("cpu", "memory").replace("0m}", "0Mi}");
     for (manifests, finding) in [
         (broken(), "[missing-request]"),
-        (healthy().replace("requests:", "limits:").replace("70}", "95}"), "[unreachable-utilization]"),
+        (
+            healthy()
+                .replace("requests:", "limits:")
+                .replace("70}", "95}"),
+            "[unreachable-utilization]",
+        ),
         (HPA.to_owned(), "is not in these files"),
         (on_memory, "none of its metrics follows the load"),
     ] {
@@ -68,21 +90,40 @@ fn a_setting_is_tried_beside_the_present_one() {
     assert_eq!((report.code, &hpa["reachedReplicas"]), (0, &json!(8)));
     assert_eq!(hpa["present"]["limitedBy"], "maxReplicas");
     assert_eq!(figures(&healthy(), "--load 2x --set target=35%")[1], 4);
-    assert_eq!(figures(CHECKOUT, "--load 4x --set behavior.scaleUp.policies=300%/15s")[3], 45);
+    assert_eq!(
+        figures(
+            CHECKOUT,
+            "--load 4x --set behavior.scaleUp.policies=300%/15s"
+        )[3],
+        45
+    );
 }
 
 #[test]
 fn pods_that_start_too_slowly_are_started_ahead() {
     let flags = "--load 4x --startup 10m";
     let hpa = simulate(&healthy(), &format!("{flags} -o json")).json()["hpas"][0].take();
-    assert!(hpa["fixes"][0]["text"].to_string().contains("raise minReplicas to 4"), "{hpa}");
-    assert_eq!(simulate(&healthy(), &format!("{flags} --set minReplicas=4")).code, 0);
-    assert_eq!(simulate(&healthy(), &format!("{flags} --set minReplicas=3")).code, 1);
+    assert!(
+        hpa["fixes"][0]["text"]
+            .to_string()
+            .contains("raise minReplicas to 4"),
+        "{hpa}"
+    );
+    assert_eq!(
+        simulate(&healthy(), &format!("{flags} --set minReplicas=4")).code,
+        0
+    );
+    assert_eq!(
+        simulate(&healthy(), &format!("{flags} --set minReplicas=3")).code,
+        1
+    );
 }
 
 #[test]
 fn a_cpu_limit_hides_the_load_and_slows_the_hpa() {
-    let free = CHECKOUT.replace("value: 1,", "value: 50,").replace("periodSeconds: 60", "periodSeconds: 15");
+    let free = CHECKOUT
+        .replace("value: 1,", "value: 50,")
+        .replace("periodSeconds: 60", "periodSeconds: 15");
     let limited = free.replace("requests: {cpu: 500m,", "limits: {cpu: 500m,");
     let time = |manifests| figures(manifests, "--load 4x")[3].as_i64().unwrap();
     assert!(time(&limited) >= 3 * time(&free));
@@ -94,9 +135,15 @@ fn a_keda_trigger_is_a_metric_that_starts_at_its_target() {
         spec: {scaleTargetRef: {name: web}, minReplicaCount: 2, maxReplicaCount: 5, triggers: [{type: \
         prometheus, metadata: {serverAddress: 'http://prometheus.monitoring:9090', query: up, threshold: '10'}}]}}";
     let manifests = joined(&[DEPLOYMENT, scaled_object]);
-    assert_eq!(figures(&manifests, "--load 4x"), json!([2, 8, 5, null, "maxReplicas"]));
+    assert_eq!(
+        figures(&manifests, "--load 4x"),
+        json!([2, 8, 5, null, "maxReplicas"])
+    );
     let text = simulate(&manifests, "--load 4x").stdout;
-    assert!(text.contains("in ScaledObject queue, set spec.maxReplicaCount to 8"), "{text}");
+    assert!(
+        text.contains("in ScaledObject queue, set spec.maxReplicaCount to 8"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -107,14 +154,22 @@ fn a_peak_that_passes_before_the_pods_come_is_not_caught_up_with() {
     let run = folder.run("simulate -f app.yaml --trace peak.csv -o json");
     let hpa = &run.json()["hpas"][0];
     assert_eq!((run.code, &hpa["secondsToCatchUp"]), (1, &Value::Null));
-    assert_eq!((&hpa["secondsOverloaded"], &hpa["limitedBy"]), (&json!(180), &json!("maxReplicas")));
+    assert_eq!(
+        (&hpa["secondsOverloaded"], &hpa["limitedBy"]),
+        (&json!(180), &json!("maxReplicas"))
+    );
 }
 
 #[test]
 fn extreme_bounds_and_loads_end() {
-    let huge = CHECKOUT.replace("minReplicas: 4", "minReplicas: 2000000000").replace("maxReplicas: 20", "maxReplicas: 2147483647");
+    let huge = CHECKOUT
+        .replace("minReplicas: 4", "minReplicas: 2000000000")
+        .replace("maxReplicas: 20", "maxReplicas: 2147483647");
     for format in ["text", "json", "html"] {
-        assert_eq!(simulate(&huge, &format!("--load 1000x -o {format}")).code, 1);
+        assert_eq!(
+            simulate(&huge, &format!("--load 1000x -o {format}")).code,
+            1
+        );
     }
 }
 
@@ -126,15 +181,30 @@ fn what_cannot_be_run_exits_with_2_and_names_the_cause() {
         (CHECKOUT, "--load 0x", "above 0"),
         (CHECKOUT, "--load 4x --within soon", "such as 90s"),
         (CHECKOUT, "--load 4x --sync-period 0", "at least 1s"),
-        (CHECKOUT, "--load 4x --set max=3", "the fields are minReplicas"),
-        (CHECKOUT, "--load 4x --set maxReplicas=3", "a minimum of 4 and a maximum of 3"),
+        (
+            CHECKOUT,
+            "--load 4x --set max=3",
+            "the fields are minReplicas",
+        ),
+        (
+            CHECKOUT,
+            "--load 4x --set maxReplicas=3",
+            "a minimum of 4 and a maximum of 3",
+        ),
         (CHECKOUT, "--load 4x --context prod", "cannot be used with"),
         (CHECKOUT, "--load 4x chekout", "did you mean checkout?"),
-        (CHECKOUT, "--trace gone.csv", "cannot use the trace gone.csv"),
+        (
+            CHECKOUT,
+            "--trace gone.csv",
+            "cannot use the trace gone.csv",
+        ),
         (DEPLOYMENT, "--load 4x", "no HPA"),
         ("kind: [", "--load 4x", "app.yaml:"),
     ] {
         let run = simulate(manifests, flags);
-        assert!(run.code == 2 && run.stdout.is_empty() && run.stderr.contains(cause), "{flags}: {run:?}");
+        assert!(
+            run.code == 2 && run.stdout.is_empty() && run.stderr.contains(cause),
+            "{flags}: {run:?}"
+        );
     }
 }

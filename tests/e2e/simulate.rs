@@ -18,21 +18,39 @@ fn each(outcome: &Outcome, key: &str) -> Value {
 #[test]
 fn two_services_are_not_promised_the_same_room_and_the_fix_gives_each_its_pods() {
     let ns = bed().namespace(None);
-    let run = |line: &str| hpa_guard(bed().cluster.kubeconfig(), &format!("{line} -n {}", ns.name));
-    shared().metrics.set_usage(&ns.name, Usage::new("50m", "1Mi"));
-    let (room, workloads) = (quota(json!({"requests.cpu": "600m"})), [deployment("cart"), deployment("web")]);
+    let run = |line: &str| {
+        hpa_guard(
+            bed().cluster.kubeconfig(),
+            &format!("{line} -n {}", ns.name),
+        )
+    };
+    shared()
+        .metrics
+        .set_usage(&ns.name, Usage::new("50m", "1Mi"));
+    let (room, workloads) = (
+        quota(json!({"requests.cpu": "600m"})),
+        [deployment("cart"), deployment("web")],
+    );
     ns.given([&room]);
     for (name, workload) in ["cart", "web"].iter().zip(&workloads) {
-        let scaler = hpa(name, workload).set("/spec/metrics/0/resource/target/averageUtilization", 50);
+        let scaler =
+            hpa(name, workload).set("/spec/metrics/0/resource/target/averageUtilization", 50);
         ns.given([workload]);
         ns.wait_for_pods(workload, 1);
         ns.given([&scaler]);
-        eventually("the first sync", || ns.get(&scaler).json()["status"]["currentMetrics"][0].is_object());
+        eventually("the first sync", || {
+            ns.get(&scaler).json()["status"]["currentMetrics"][0].is_object()
+        });
     }
-    eventually("the quota to count both", || ns.get(&room).json()["status"]["used"]["requests.cpu"] == "200m");
+    eventually("the quota to count both", || {
+        ns.get(&room).json()["status"]["used"]["requests.cpu"] == "200m"
+    });
 
     let page = run("audit -o html").stdout;
-    assert!(page.contains("<b>2</b>cannot reach their maximum") && page.contains("gets about 3 when"), "{page}");
+    assert!(
+        page.contains("<b>2</b>cannot reach their maximum") && page.contains("gets about 3 when"),
+        "{page}"
+    );
     assert_eq!(run("simulate web --load 5x").code, Some(0));
     let together = run("simulate --load 5x -o json");
     assert_eq!(together.code, Some(1), "{together}");
@@ -41,8 +59,12 @@ fn two_services_are_not_promised_the_same_room_and_the_fix_gives_each_its_pods()
 
     in_a_shell(&bed().cluster, commands(&together.json()["hpas"][0])[0]).assert_admitted();
     assert_eq!(run("simulate --load 5x").code, Some(0));
-    eventually("the quota's status", || ns.get(&room).json()["status"]["hard"]["requests.cpu"] == "1");
-    shared().metrics.set_usage(&ns.name, Usage::new("250m", "1Mi"));
+    eventually("the quota's status", || {
+        ns.get(&room).json()["status"]["hard"]["requests.cpu"] == "1"
+    });
+    shared()
+        .metrics
+        .set_usage(&ns.name, Usage::new("250m", "1Mi"));
     for workload in &workloads {
         ns.wait_for_pods(workload, 5);
     }
@@ -53,11 +75,26 @@ fn an_hpa_that_the_controller_cannot_measure_stays_where_it_is() {
     let (ns, web) = (bed().namespace(None), with_replicas(&bare(), 2));
     ns.given([&web, &hpa("web", &web)]);
     ns.wait_for_pods(&web, 2);
-    let outcome = hpa_guard(bed().cluster.kubeconfig(), &format!("simulate --load 2x -o json -n {}", ns.name));
+    let outcome = hpa_guard(
+        bed().cluster.kubeconfig(),
+        &format!("simulate --load 2x -o json -n {}", ns.name),
+    );
     let report = &outcome.json()["hpas"][0];
-    assert_eq!((&report["reachedReplicas"], &report["limitedBy"]), (&json!(2), &json!("broken")), "{outcome}");
-    assert!(report["finding"]["message"].to_string().contains("has no cpu request"), "{outcome}");
-    assert!(commands(report)[0].starts_with("kubectl set resources"), "{outcome}");
+    assert_eq!(
+        (&report["reachedReplicas"], &report["limitedBy"]),
+        (&json!(2), &json!("broken")),
+        "{outcome}"
+    );
+    assert!(
+        report["finding"]["message"]
+            .to_string()
+            .contains("has no cpu request"),
+        "{outcome}"
+    );
+    assert!(
+        commands(report)[0].starts_with("kubectl set resources"),
+        "{outcome}"
+    );
 }
 
 /// Two namespaces whose Deployments have no pod yet, and one node with room for six pods.
@@ -66,7 +103,10 @@ fn small_cluster() -> Arc<Cluster> {
     let allocatable = json!({"cpu": "600m", "memory": "8Gi", "pods": "110"});
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "only"}, "status": {"allocatable": allocatable}});
     let stored = cluster.api().create(&node).assert_admitted().json();
-    cluster.api().replace(&stored.set("/spec/taints", json!([]))).assert_admitted();
+    cluster
+        .api()
+        .replace(&stored.set("/spec/taints", json!([])))
+        .assert_admitted();
     for namespace in ["cart", "shop"] {
         fill(&cluster, namespace, &[], [&web, &hpa("web", &web)]);
     }
@@ -78,27 +118,59 @@ fn namespaces_share_the_nodes_and_read_rights_are_enough() {
     let cluster = small_cluster();
     let reader = User::new(&cluster, "reader", None);
     reader.may(&["get", "list"], &["*"], &["*"]);
-    let run = |flags: &str| hpa_guard(&reader.kubeconfig, &format!("simulate --load 5x -o json {flags}"));
+    let run = |flags: &str| {
+        hpa_guard(
+            &reader.kubeconfig,
+            &format!("simulate --load 5x -o json {flags}"),
+        )
+    };
 
     let all = run("-A");
     assert_eq!(each(&all, "reachedReplicas"), json!([3, 3]), "{all}");
     assert_eq!(each(&all, "limitedBy"), json!(["nodes", "nodes"]));
-    assert_eq!(all.json()["capacity"]["nodes"], json!({"pods": 4, "cpu": "400m", "memory": "256Mi"}));
+    assert_eq!(
+        all.json()["capacity"]["nodes"],
+        json!({"pods": 4, "cpu": "400m", "memory": "256Mi"})
+    );
     assert_eq!(run("-n shop").code, Some(0));
     assert_eq!(run("-A --new-nodes 2m").code, Some(0));
-    assert_eq!(each(&run("-A --new-nodes 10m"), "limitedBy"), json!(["nodes", "nodes"]));
-    assert!(run("-n nowhere").stderr.contains("there is no namespace nowhere"));
+    assert_eq!(
+        each(&run("-A --new-nodes 10m"), "limitedBy"),
+        json!(["nodes", "nodes"])
+    );
+    assert!(
+        run("-n nowhere")
+            .stderr
+            .contains("there is no namespace nowhere")
+    );
 
-    reader.may(&["get", "list"], &["namespaces", "pods"], &["apps", "autoscaling"]);
+    reader.may(
+        &["get", "list"],
+        &["namespaces", "pods"],
+        &["apps", "autoscaling"],
+    );
     let blind = run("-n shop");
-    assert!(blind.stdout.contains("nodes are not counted") && blind.stdout.contains("quotas are not counted"), "{blind}");
+    assert!(
+        blind.stdout.contains("nodes are not counted")
+            && blind.stdout.contains("quotas are not counted"),
+        "{blind}"
+    );
     reader.may(&["get", "list"], &["namespaces"], &["apps"]);
     let refused = run("-n shop");
-    assert!(refused.code == Some(2) && refused.stderr.contains("cannot read horizontalpodautoscalers"), "{refused}");
+    assert!(
+        refused.code == Some(2)
+            && refused
+                .stderr
+                .contains("cannot read horizontalpodautoscalers"),
+        "{refused}"
+    );
 }
 
 fn page() -> String {
-    let (web, lost) = (deployment("web"), deployment("<img src=x onerror=\"document.title='ran'\">"));
+    let (web, lost) = (
+        deployment("web"),
+        deployment("<img src=x onerror=\"document.title='ran'\">"),
+    );
     let objects = [&web, &hpa("web", &web), &hpa("lost", &lost)];
     let line = "simulate -f - --load 8x --set maxReplicas=9 -o html";
     hpa_guard_with("/nonexistent".as_ref(), line, &objects).stdout
@@ -132,10 +204,16 @@ fn a_browser_draws_the_plots_in_light_and_dark() {
             "--host-resolver-rules=MAP * ~NOTFOUND",
             "--dump-dom",
             &format!("--blink-settings=preferredColorScheme={scheme}"),
-            &format!("--user-data-dir={}", scratch.path().join("profile").display()),
+            &format!(
+                "--user-data-dir={}",
+                scratch.path().join("profile").display()
+            ),
             &format!("file://{}", page.display()),
         ];
-        let opened = Invocation::new("chromium").env("HOME", scratch.path()).args(flags).run();
+        let opened = Invocation::new("chromium")
+            .env("HOME", scratch.path())
+            .args(flags)
+            .run();
         opened.assert_admitted().stdout.clone()
     };
     assert_is_whole_and_harmless(&open(page(), 1));

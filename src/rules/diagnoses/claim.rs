@@ -51,7 +51,11 @@ impl Situation<'_> {
                 let is_unexplained = is_refused && room.pods > 0;
                 Some(NodeClaim {
                     nodes: nodes.clone(),
-                    access: if is_unexplained { Vec::new() } else { room.access },
+                    access: if is_unexplained {
+                        Vec::new()
+                    } else {
+                        room.access
+                    },
                     needs: room.needs,
                     hosts,
                 })

@@ -5,7 +5,9 @@ use proptest::prelude::*;
 
 use super::{hpa, pod};
 use crate::model::{Measure, Quantity, Sample, Samples};
-use crate::scaling::{Controller, Counts, recommend_for_equal_pods, recommend_for_pods, recommend_for_total};
+use crate::scaling::{
+    Controller, Counts, recommend_for_equal_pods, recommend_for_pods, recommend_for_total,
+};
 
 const READY: &str = "spec: {containers: [{name: app, resources: {requests: {cpu: 100m}}}]}, \
     status: {phase: Running, startTime: '2020-01-01T00:00:00Z', \

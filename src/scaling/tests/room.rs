@@ -11,19 +11,31 @@ use crate::scaling::{Controller, Nodes, placement};
 
 fn nodes(millicores: &[i64]) -> Arc<Nodes> {
     let node = |(index, cpu)| {
-        let json = format!(r#"{{"metadata": {{"name": "n{index}"}}, "status": {{"allocatable": {{"cpu": "{cpu}m", "pods": "110"}}}}}}"#);
+        let json = format!(
+            r#"{{"metadata": {{"name": "n{index}"}}, "status": {{"allocatable": {{"cpu": "{cpu}m", "pods": "110"}}}}}}"#
+        );
         serde_json::from_str(&json).unwrap()
     };
-    Arc::new(Nodes::new(millicores.iter().enumerate().map(node).collect()))
+    Arc::new(Nodes::new(
+        millicores.iter().enumerate().map(node).collect(),
+    ))
 }
 
 /// Also how many of its pods fit on the nodes by themselves.
 fn claim(cpu: i64, hard: i64, nodes: &Arc<Nodes>, more: &str) -> (Claim, i32) {
-    let next = pod("web", &format!("spec: {{containers: [{{name: app, resources: {{requests: {{cpu: {cpu}m}}}}, {more}}}]}}"));
+    let next = pod(
+        "web",
+        &format!(
+            "spec: {{containers: [{{name: app, resources: {{requests: {{cpu: {cpu}m}}}}, {more}}}]}}"
+        ),
+    );
     let room = placement::room(&Controller::default(), &next, nodes);
     let account = Account {
         set: 0,
-        quota: Meta::new(ObjectRef::new(Kind::ResourceQuota, "compute"), "shop".into()),
+        quota: Meta::new(
+            ObjectRef::new(Kind::ResourceQuota, "compute"),
+            "shop".into(),
+        ),
         key: "cpu".into(),
         hard: Quantity::from_millis(hard),
         used: Quantity::ZERO,
@@ -43,7 +55,12 @@ fn claim(cpu: i64, hard: i64, nodes: &Arc<Nodes>, more: &str) -> (Claim, i32) {
 
 #[test]
 fn a_host_port_leaves_one_pod_on_each_node() {
-    let (claim, _) = claim(100, 9000, &nodes(&[1000, 1000, 50]), "ports: [{hostPort: 80}]");
+    let (claim, _) = claim(
+        100,
+        9000,
+        &nodes(&[1000, 1000, 50]),
+        "ports: [{hostPort: 80}]",
+    );
     let room = Room::new([&claim]);
     let mut ledger = room.ledger(Growth::None);
     ledger.resize(&[5]);

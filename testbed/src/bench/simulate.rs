@@ -30,11 +30,19 @@ pub fn run(args: Args) -> Result<()> {
     let scratch = Scratch::new()?;
     // It rises to four times and falls again, with a ripple, so that no sync is like the one before.
     let rows = (0..=240).map(|sync| {
-        let wave = (f64::from(sync) * std::f64::consts::PI / 240.0).sin().powi(2);
-        format!("{},{:.1}\n", sync * 15, 100.0 + 300.0 * wave + f64::from(sync % 4 * 5))
+        let wave = (f64::from(sync) * std::f64::consts::PI / 240.0)
+            .sin()
+            .powi(2);
+        format!(
+            "{},{:.1}\n",
+            sync * 15,
+            100.0 + 300.0 * wave + f64::from(sync % 4 * 5)
+        )
     });
     let trace = scratch.write("hour.csv", String::from_iter(rows))?;
-    println!("An hour of load from files, with the fixes and the largest load. Each 20 HPAs share a quota.\n");
+    println!(
+        "An hour of load from files, with the fixes and the largest load. Each 20 HPAs share a quota.\n"
+    );
     println!("| HPAs | Fall short | CPU | CPU of `check` on the same file | Peak memory |");
     println!("|--:|--:|--:|--:|--:|");
     let mut times = Vec::new();
@@ -42,18 +50,29 @@ pub fn run(args: Args) -> Result<()> {
         let file = scratch.path().join("fleet.yaml");
         write(&file, size)?;
         let (file, trace) = (file.to_string_lossy(), trace.to_string_lossy());
-        let (seconds, mib, headline) = measure(&args, scratch.path(), &["simulate", "-f", &file, "--trace", &trace])?;
+        let (seconds, mib, headline) = measure(
+            &args,
+            scratch.path(),
+            &["simulate", "-f", &file, "--trace", &trace],
+        )?;
         let short = headline.split_once(&format!(" of {size} HPAs do not catch up"));
         let short = short.and_then(|(before, _)| before.rsplit(' ').next());
-        let short = short.with_context(|| format!("expected some of {size} HPAs to fall short: {headline}"))?;
+        let short = short
+            .with_context(|| format!("expected some of {size} HPAs to fall short: {headline}"))?;
         let (checking, ..) = measure(&args, scratch.path(), &["check", &file])?;
         println!("| {size} | {short} | {seconds:.2} s | {checking:.2} s | {mib:.0} MiB |");
         times.push(seconds);
     }
     let ratio = times[1] / times[0];
     println!("\nTen times the HPAs cost {ratio:.1} times as much.");
-    ensure!(ratio <= HIGHEST_RATIO, "the goal is a ratio of at most {HIGHEST_RATIO}");
-    ensure!(times[0] < MOST_SECONDS, "the goal for 1,000 HPAs is under {MOST_SECONDS} s");
+    ensure!(
+        ratio <= HIGHEST_RATIO,
+        "the goal is a ratio of at most {HIGHEST_RATIO}"
+    );
+    ensure!(
+        times[0] < MOST_SECONDS,
+        "the goal for 1,000 HPAs is under {MOST_SECONDS} s"
+    );
     Ok(())
 }
 
@@ -61,14 +80,31 @@ pub fn run(args: Args) -> Result<()> {
 fn measure(args: &Args, folder: &Path, line: &[&str]) -> Result<(f64, f64, String)> {
     let (report, mut lowest) = (folder.join("report"), (f64::MAX, f64::MAX));
     for _ in 0..args.runs {
-        let child = Command::new(&args.guard).args(line).stdout(File::create(&report)?).spawn();
-        let ended = child.with_context(|| format!("cannot run {}", args.guard.display()))?.wait4()?;
-        ensure!(matches!(ended.status.code(), Some(0 | 1)), "{line:?} could not run");
+        let child = Command::new(&args.guard)
+            .args(line)
+            .stdout(File::create(&report)?)
+            .spawn();
+        let ended = child
+            .with_context(|| format!("cannot run {}", args.guard.display()))?
+            .wait4()?;
+        ensure!(
+            matches!(ended.status.code(), Some(0 | 1)),
+            "{line:?} could not run"
+        );
         let seconds = (ended.rusage.utime + ended.rusage.stime).as_secs_f64();
-        lowest = (lowest.0.min(seconds), lowest.1.min(ended.rusage.maxrss as f64 / f64::from(1 << 20)));
+        lowest = (
+            lowest.0.min(seconds),
+            lowest
+                .1
+                .min(ended.rusage.maxrss as f64 / f64::from(1 << 20)),
+        );
     }
     let output = std::fs::read_to_string(report)?;
-    Ok((lowest.0, lowest.1, output.lines().next().unwrap_or_default().to_owned()))
+    Ok((
+        lowest.0,
+        lowest.1,
+        output.lines().next().unwrap_or_default().to_owned(),
+    ))
 }
 
 /// One HPA in ten has too low a maximum, one in ten is too slow, and one quota in five is too small.

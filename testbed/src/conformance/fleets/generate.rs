@@ -53,7 +53,8 @@ pub fn fleet(dice: &mut Dice, namespace: String) -> Fleet {
     let falls = !trace.is_sorted_by(|a, b| a.1 <= b.1);
     let size = (room != Room::Ample && dice.percent(80)).then(|| dice.pick(&[100, 200, 500]));
     let count = dice.weighted(&[(1, 1), (3, 2), (3, 3)]);
-    let services = Vec::from_iter((0..count).map(|index| service(dice, format!("app-{index}"), size, falls)));
+    let services =
+        Vec::from_iter((0..count).map(|index| service(dice, format!("app-{index}"), size, falls)));
 
     let pods: u64 = services.iter().map(|it| it.replicas).sum();
     let cpu: u64 = services.iter().map(|it| it.replicas * it.request).sum();
@@ -101,13 +102,19 @@ fn service(dice: &mut Dice, name: String, size: Option<u64>, falls: bool) -> Ser
     let is_external = dice.percent(25);
     let (target, load) = match is_external {
         true => (EXTERNAL_LOAD * 100 / usage / replicas, EXTERNAL_LOAD),
-        false => (request * percent / 100, request * percent * usage * replicas / 10_000),
+        false => (
+            request * percent / 100,
+            request * percent * usage * replicas / 10_000,
+        ),
     };
-    let resource = |name, target| json!({"type": "Resource", "resource": {"name": name, "target": target}});
+    let resource =
+        |name, target| json!({"type": "Resource", "resource": {"name": name, "target": target}});
     let average = json!({"type": "AverageValue", "averageValue": format!("{target}m")});
     let utilization = |percent| json!({"type": "Utilization", "averageUtilization": percent});
     let mut metrics = vec![match is_external {
-        true => json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": average}}),
+        true => {
+            json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": average}})
+        }
         false if dice.percent(25) => resource("cpu", average),
         false => resource("cpu", utilization(percent)),
     }];
@@ -139,7 +146,13 @@ fn service(dice: &mut Dice, name: String, size: Option<u64>, falls: bool) -> Ser
 fn behavior(dice: &mut Dice) -> Value {
     let count = dice.weighted(&[(3, 1), (1, 2)]);
     let policies = (0..count).map(|_| {
-        let (kind, value) = dice.pick(&[("Pods", 1), ("Pods", 2), ("Pods", 4), ("Percent", 50), ("Percent", 100)]);
+        let (kind, value) = dice.pick(&[
+            ("Pods", 1),
+            ("Pods", 2),
+            ("Pods", 4),
+            ("Percent", 50),
+            ("Percent", 100),
+        ]);
         json!({"type": kind, "value": value, "periodSeconds": dice.pick(&[1, 3, 5])})
     });
     let policies = Value::from_iter(policies);
@@ -158,11 +171,13 @@ fn behavior(dice: &mut Dice) -> Value {
 
 impl Fleet {
     pub fn deployment(&self, service: &Service) -> Value {
-        let mut resources = json!({"requests": {"cpu": format!("{}m", service.request), "memory": "64Mi"}});
+        let mut resources =
+            json!({"requests": {"cpu": format!("{}m", service.request), "memory": "64Mi"}});
         if let Some(limit) = service.limit {
             resources["limits"] = json!({"cpu": format!("{limit}m")});
         }
-        let labels = json!({"app": service.name, super::pods::STARTUP: service.startup_seconds.to_string()});
+        let labels =
+            json!({"app": service.name, super::pods::STARTUP: service.startup_seconds.to_string()});
         let spec = json!({
             "nodeSelector": {"pool": self.namespace}, "terminationGracePeriodSeconds": 0,
             "containers": [{"name": "app", "image": "app", "resources": resources}],

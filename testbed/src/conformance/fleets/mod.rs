@@ -28,20 +28,37 @@ const ATTEMPTS: usize = 3;
 pub fn run(guard: &Path, seed: u64, first: usize, count: usize) -> Result<Report> {
     let stage = Stage::start(guard)?;
     let mut root = Rng::with_seed(seed);
-    let seeds = Vec::from_iter((0..first + count).map(|index| (index, root.fork())).skip(first));
+    let seeds = Vec::from_iter(
+        (0..first + count)
+            .map(|index| (index, root.fork()))
+            .skip(first),
+    );
     let compared = on_threads(AT_ONCE, "fleets", &seeds, |(index, rng)| {
         let mut differences: Vec<Difference> = Vec::new();
         for attempt in 0..ATTEMPTS {
-            let fleet = generate::fleet(&mut Dice(rng.clone()), format!("seed-{seed}-fleet-{index}-{attempt}"));
-            let (report, observed) = stage.play(&fleet).with_context(|| fleet.namespace.clone())?;
+            let fleet = generate::fleet(
+                &mut Dice(rng.clone()),
+                format!("seed-{seed}-fleet-{index}-{attempt}"),
+            );
+            let (report, observed) = stage
+                .play(&fleet)
+                .with_context(|| fleet.namespace.clone())?;
             match (compare(&fleet, &report, &observed), differences.first()) {
                 (Ok(outcome), None) => return Ok(Ok(outcome.to_owned())),
-                (Ok(_), Some(first)) => return Ok(Ok(format!("Equal when played again. At first, {}", first.kind))),
+                (Ok(_), Some(first)) => {
+                    return Ok(Ok(format!(
+                        "Equal when played again. At first, {}",
+                        first.kind
+                    )));
+                }
                 (Err(difference), _) => differences.push(difference),
             }
         }
-        let details = differences.iter().map(|it| format!("{}: {}", it.kind, it.details));
-        Ok(Err(Vec::from_iter(details).join("\n")))
+        let details = differences
+            .iter()
+            .take(1)
+            .map(|it| format!("{}: {}", it.kind, it.details));
+        Ok(Err(String::from_iter(details)))
     });
     Ok(compared?.into_iter().collect())
 }
@@ -51,16 +68,30 @@ struct Difference {
     details: String,
 }
 
-fn compare(fleet: &Fleet, report: &Value, observed: &[Observed]) -> Result<&'static str, Difference> {
+fn compare(
+    fleet: &Fleet,
+    report: &Value,
+    observed: &[Observed],
+) -> Result<&'static str, Difference> {
     let entries = report["hpas"].as_array().map_or(&[][..], Vec::as_slice);
-    let entry = |name: &str| entries.iter().find(|it| it["name"] == name).unwrap_or(&Value::Null);
+    let entry = |name: &str| {
+        entries
+            .iter()
+            .find(|it| it["name"] == name)
+            .unwrap_or(&Value::Null)
+    };
     let last = |name: &str| {
         let steps = entry(name)["steps"].as_array();
-        steps.and_then(|it| it.last()?["ready"].as_u64()).unwrap_or(u64::MAX)
+        steps
+            .and_then(|it| it.last()?["ready"].as_u64())
+            .unwrap_or(u64::MAX)
     };
     let differs = |kind| Difference {
         kind,
-        details: format!("{}\n{observed:?}\n{}\n{fleet:?}", fleet.namespace, report["hpas"]),
+        details: format!(
+            "{}\n{observed:?}\n{}\n{fleet:?}",
+            fleet.namespace, report["hpas"]
+        ),
     };
     let pairs = || fleet.services.iter().zip(observed);
     let lacks_room = observed.iter().any(|it| it.ready < it.desired);
@@ -76,9 +107,9 @@ fn compare(fleet: &Fleet, report: &Value, observed: &[Observed]) -> Result<&'sta
         let slack = sizes().max().unwrap_or(0) * fleet.nodes.len() as u64;
         return match total(|_| 1) {
             0 => Ok("Room is contested: the total is equal"),
-            _ if sizes().min() != sizes().max() && total(|it| it.request) < slack => {
-                Ok("Room is contested by pods of different sizes: the total differs, and their cpu by less than a pod on each node")
-            }
+            _ if sizes().min() != sizes().max() && total(|it| it.request) < slack => Ok(
+                "Room is contested by pods of different sizes: the total differs, and their cpu by less than a pod on each node",
+            ),
             _ => Err(differs("the total differed")),
         };
     }

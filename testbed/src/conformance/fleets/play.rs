@@ -65,14 +65,21 @@ impl<'a> Stage<'a> {
 
     fn set_up(&self, fleet: &Fleet) -> Result<Api> {
         let api = self.cluster.create_namespace(&fleet.namespace, &[])?;
-        let account = format!("/api/v1/namespaces/{}/serviceaccounts/default", fleet.namespace);
-        wait_for("the service account", || Ok(api.get_path(&account).ok().ok()))?;
+        let account = format!(
+            "/api/v1/namespaces/{}/serviceaccounts/default",
+            fleet.namespace
+        );
+        wait_for("the service account", || {
+            Ok(api.get_path(&account).ok().ok())
+        })?;
         for node in &fleet.nodes {
             self.cluster.api().create(node).ok()?;
         }
         if let Some(quota) = &fleet.quota {
             api.create(quota).ok()?;
-            wait_for("the quota's status", || Ok(api.get(quota).json()["status"]["used"].as_object().cloned()))?;
+            wait_for("the quota's status", || {
+                Ok(api.get(quota).json()["status"]["used"].as_object().cloned())
+            })?;
         }
         self.set_load(fleet, 1.0);
         for service in &fleet.services {
@@ -88,19 +95,31 @@ impl<'a> Stage<'a> {
         for service in &fleet.services {
             wait_for("the first sync", || {
                 let stored = api.get(&service.hpa).json();
-                Ok(stored["status"]["currentMetrics"][0]["type"].as_str().filter(|it| !it.is_empty()).map(drop))
+                Ok(stored["status"]["currentMetrics"][0]["type"]
+                    .as_str()
+                    .filter(|it| !it.is_empty())
+                    .map(drop))
             })?;
         }
         Ok(api)
     }
 
     fn simulate(&self, fleet: &Fleet) -> Result<Value> {
-        let rows = fleet.trace.iter().map(|(at, factor)| format!("{at},{factor}\n"));
-        let trace = self.cluster.scratch().write(&format!("{}.csv", fleet.namespace), String::from_iter(rows))?;
+        let rows = fleet
+            .trace
+            .iter()
+            .map(|(at, factor)| format!("{at},{factor}\n"));
+        let trace = self
+            .cluster
+            .scratch()
+            .write(&format!("{}.csv", fleet.namespace), String::from_iter(rows))?;
         let outcome = Invocation::new(self.guard)
             .env("KUBECONFIG", self.cluster.kubeconfig())
             .args(["simulate", "-o", "json", "-n", &fleet.namespace])
-            .args([format!("--sync-period={SYNC_SECONDS}s"), format!("--trace={}", trace.display())])
+            .args([
+                format!("--sync-period={SYNC_SECONDS}s"),
+                format!("--trace={}", trace.display()),
+            ])
             .run();
         ensure!(matches!(outcome.code, Some(0 | 1)), "{outcome}");
         Ok(outcome.json())
@@ -108,9 +127,14 @@ impl<'a> Stage<'a> {
 
     fn set_load(&self, fleet: &Fleet, factor: f64) {
         let scaled = |load: u64| (load as f64 * factor) as u64;
-        self.adapter.set_value(&fleet.namespace, &format!("{}m", scaled(EXTERNAL_LOAD)));
-        for Service { name, load, limit, .. } in &fleet.services {
-            self.pods.set_load(&fleet.namespace, name, scaled(*load), *limit);
+        self.adapter
+            .set_value(&fleet.namespace, &format!("{}m", scaled(EXTERNAL_LOAD)));
+        for Service {
+            name, load, limit, ..
+        } in &fleet.services
+        {
+            self.pods
+                .set_load(&fleet.namespace, name, scaled(*load), *limit);
         }
     }
 

@@ -60,17 +60,22 @@ impl Pods {
     }
 
     pub fn set_load(&self, namespace: &str, app: &str, load: u64, limit: Option<u64>) {
-        self.apps.with(namespace, app, |it| (it.load, it.limit) = (load, limit));
+        self.apps
+            .with(namespace, app, |it| (it.load, it.limit) = (load, limit));
     }
 
     pub fn ready(&self, namespace: &str, app: &str) -> u64 {
-        self.apps.with(namespace, app, |it| it.ready().count() as u64)
+        self.apps
+            .with(namespace, app, |it| it.ready().count() as u64)
     }
 }
 
 impl App {
     fn ready(&self) -> impl Iterator<Item = &String> {
-        self.pods.iter().filter(|(_, is_ready)| **is_ready).map(|(name, _)| name)
+        self.pods
+            .iter()
+            .filter(|(_, is_ready)| **is_ready)
+            .map(|(name, _)| name)
     }
 }
 
@@ -80,7 +85,13 @@ impl Apps {
     }
 
     fn with<T>(&self, namespace: &str, app: &str, work: impl FnOnce(&mut App) -> T) -> T {
-        work(self.lock().entry(namespace.into()).or_default().entry(app.into()).or_default())
+        work(
+            self.lock()
+                .entry(namespace.into())
+                .or_default()
+                .entry(app.into())
+                .or_default(),
+        )
     }
 }
 
@@ -95,11 +106,18 @@ async fn watch(client: Client, apps: Arc<Apps>) {
         };
         let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
         let is_placed = pod.spec.as_ref().is_some_and(|it| it.node_name.is_some());
-        let is_ready = pod.status.as_ref().is_some_and(|it| it.phase.as_deref() == Some("Running"));
+        let is_ready = pod
+            .status
+            .as_ref()
+            .is_some_and(|it| it.phase.as_deref() == Some("Running"));
         let app = pod.labels().get("app").cloned().unwrap_or_default();
         if is_gone || pod.metadata.deletion_timestamp.is_some() {
             apps.with(&namespace, &app, |it| it.pods.remove(&name));
-        } else if is_placed && apps.with(&namespace, &app, |it| it.pods.insert(name, is_ready)).is_none() {
+        } else if is_placed
+            && apps
+                .with(&namespace, &app, |it| it.pods.insert(name, is_ready))
+                .is_none()
+        {
             tokio::spawn(start(client.clone(), pod));
         }
     }
@@ -112,14 +130,27 @@ async fn start(client: Client, pod: Pod) {
     tokio::time::sleep(startup).await;
     let now = Timestamp::now();
     let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": now});
-    let status = json!({"status": {"phase": "Running", "startTime": now - startup, "conditions": [ready]}});
+    let status =
+        json!({"status": {"phase": "Running", "startTime": now - startup, "conditions": [ready]}});
     let pods = Api::<Pod>::namespaced(client, &pod.namespace().unwrap_or_default());
-    let _ = pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Strategic(status)).await;
+    let _ = pods
+        .patch_status(
+            &pod.name_any(),
+            &PatchParams::default(),
+            &Patch::Strategic(status),
+        )
+        .await;
 }
 
-async fn usage(State(apps): State<Arc<Apps>>, Path(namespace): Path<String>, RawQuery(query): RawQuery) -> Json<Value> {
+async fn usage(
+    State(apps): State<Arc<Apps>>,
+    Path(namespace): Path<String>,
+    RawQuery(query): RawQuery,
+) -> Json<Value> {
     let query = query.unwrap_or_default();
-    let wanted = query.split('&').find_map(|it| it.strip_prefix("labelSelector=app%3D"));
+    let wanted = query
+        .split('&')
+        .find_map(|it| it.strip_prefix("labelSelector=app%3D"));
     let (apps, mut items) = (apps.lock(), Vec::new());
     for (name, app) in apps.get(&namespace).into_iter().flatten() {
         if wanted.is_some_and(|it| it != name) {
@@ -134,5 +165,7 @@ async fn usage(State(apps): State<Arc<Apps>>, Path(namespace): Path<String>, Raw
             }));
         }
     }
-    Json(json!({"apiVersion": API_VERSION, "kind": "PodMetricsList", "metadata": {}, "items": items}))
+    Json(
+        json!({"apiVersion": API_VERSION, "kind": "PodMetricsList", "metadata": {}, "items": items}),
+    )
 }
