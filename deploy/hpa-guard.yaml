@@ -84,7 +84,7 @@ rules:
     resources: [xbackendtrafficpolicies]
     verbs: [get, list, watch]
   - apiGroups: ["keda.sh"]
-    resources: [scaledobjects]
+    resources: [scaledobjects, scaledjobs, triggerauthentications]
     verbs: [get, list, watch]
   - apiGroups: ["networking.istio.io"]
     resources: [destinationrules]
@@ -410,6 +410,9 @@ webhooks:
         resources: [rollouts]
         scope: Namespaced
     matchConditions:
+      # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
+      - name: is-not-being-deleted
+        expression: '!has(object.metadata.deletionTimestamp)'
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'
@@ -469,6 +472,9 @@ webhooks:
         resources: [rollouts]
         scope: Namespaced
     matchConditions:
+      # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
+      - name: is-not-being-deleted
+        expression: '!has(object.metadata.deletionTimestamp)'
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'
@@ -574,6 +580,9 @@ webhooks:
     matchConditions:
       - name: has-no-owner
         expression: size(object.metadata.?ownerReferences.orValue([])) == 0
+      # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
+      - name: is-not-being-deleted
+        expression: '!has(object.metadata.deletionTimestamp)'
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'
@@ -651,7 +660,15 @@ webhooks:
         apiVersions: [v1]
         resources: [routes]
         scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: ["keda.sh"]
+        apiVersions: [v1alpha1]
+        resources: [scaledjobs]
+        scope: Namespaced
     matchConditions:
+      # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
+      - name: is-not-being-deleted
+        expression: '!has(object.metadata.deletionTimestamp)'
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'

@@ -88,7 +88,8 @@ pub(super) fn is_preserved(policy: &Policy, change: &Change, view: &View) -> boo
     match &view.autoscalers(&workload.id)[..] {
         // kubectl applies a workload before the HPA that follows it in the file.
         [] => change.drops_count(),
-        hpas => hpas.iter().any(|hpa| !policy.exempts(&hpa.meta, RULE)),
+        hpas => (hpas.iter())
+            .any(|hpa| view.why_inactive(hpa).is_none() && !policy.exempts(&hpa.meta, RULE)),
     }
 }
 

@@ -51,9 +51,9 @@ pub(super) fn pending_write(
 
 /// Whether the HPA asks something of a target that it did not ask before.
 fn changes_target_or_metrics(hpa: &Hpa, stored: Option<&Hpa>) -> bool {
-    !hpa.is_paused()
+    hpa.pause().is_none()
         && stored.is_none_or(|stored| {
-            stored.is_paused() || !stored.aims_like(hpa) || stored.metrics != hpa.metrics
+            stored.pause().is_some() || !stored.aims_like(hpa) || stored.metrics != hpa.metrics
         })
 }
 

@@ -14,7 +14,10 @@ pub type Blocked = BTreeMap<BlockerId, usize>;
 pub(super) fn for_each_diagnosis(view: &View, mut visit: impl FnMut(&Diagnosis)) {
     let Some(runtime) = view.runtime else { return };
     for hpa in view.all::<Hpa>() {
-        if hpa.meta.id.kind == Kind::Hpa {
+        // A ScaledObject of which KEDA says nothing may just be new.
+        let is_stopped = hpa.pause().is_some() || hpa.is_failing_in_keda();
+        let has_no_hpa = view.acting_hpa(hpa).meta.id.kind == Kind::ScaledObject;
+        if hpa.meta.id.kind == Kind::Hpa || (is_stopped && has_no_hpa) {
             visit(&Diagnosis::of(
                 &Snapshot::new(view, &hpa.target, None),
                 hpa,
@@ -41,7 +44,9 @@ pub(super) fn entry(diagnosis: &Diagnosis) -> Option<Entry> {
     let hpa = &diagnosis.situation.hpa.meta;
     let message = format!(
         "{} is held back by {}: {}",
-        hpa.id, blocker.id, blocker.fault.problem
+        diagnosis.situation.author().id,
+        blocker.id,
+        blocker.fault.problem
     );
     let explain =
         crate::text::shell_line(["hpa-guard", "explain", &hpa.id.name, "-n", &hpa.namespace]);

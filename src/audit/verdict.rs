@@ -138,9 +138,15 @@ fn unexplained(view: &View, reported: &[Judged]) -> Vec<Entry> {
                 .findings,
         )
     });
+    // KEDA's own error has an entry, and says more.
+    let has_failing_scaler = |hpa: &Hpa| {
+        let owner = hpa.scaled_object_id().and_then(|id| view.get(&id).found());
+        owner.is_some_and(Hpa::is_failing_in_keda)
+    };
     let broken = view
         .all::<Hpa>()
         .into_iter()
+        .filter(|hpa| !has_failing_scaler(hpa))
         .filter_map(|hpa| Some((&hpa.meta, complaint(hpa)?)));
     broken
         .filter(|(hpa, _)| !explained.contains(&hpa.id.name) && !silenced.contains(&hpa.id.name))

@@ -1,7 +1,7 @@
 //! Judges the files by themselves, as if they were all that the cluster holds.
 
 use crate::manifests::Manifests;
-use crate::model::{Health, Hpa, Kinds, Namespace};
+use crate::model::{Health, Hpa, Kind, Kinds, Namespace};
 use crate::policy::Policy;
 use crate::report::{Report, Topic};
 use crate::rules::RuleId;
@@ -23,7 +23,11 @@ pub fn by_themselves(
         let bare = Namespace::bare(name);
         let namespace = manifests.namespace_named(name).unwrap_or(&bare);
         let view = View::new(
-            vec![Layer::new(&inventory, Kinds::all())],
+            // Credentials are mostly kept apart from the files that use them.
+            vec![Layer::new(
+                &inventory,
+                Kinds::all() - Kind::TriggerAuthentication,
+            )],
             namespace,
             &environment,
         );

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::model::{Hpa, Kind, Kinds, Meta, Name, Namespace, Object, ObjectRef, Release};
+use crate::model::{Hpa, Kind, Kinds, Meta, Name, Namespace, Object, ObjectRef, Release, Triggers};
 use crate::snapshot::{Environment, Inventory, Layer};
 
 pub struct Index {
@@ -124,8 +124,8 @@ impl Index {
         }
     }
 
-    /// For each target that an HPA's own namespace lacks, another namespace that has it.
-    pub(super) fn homes_of_missing_targets(&self) -> BTreeMap<ObjectRef, Name> {
+    /// For each target or TriggerAuthentication that its own namespace lacks, another that has it.
+    pub(super) fn homes_of_missing_objects(&self) -> BTreeMap<ObjectRef, Name> {
         let state = self.state.read();
         let mut homes = BTreeMap::new();
         for inventory in state.inventories.values() {
@@ -133,7 +133,9 @@ impl Index {
                 .iter()
                 .filter_map(Object::get::<Hpa>)
                 .map(|hpa| &hpa.target);
-            for target in targets.filter(|target| inventory.get(target).is_none()) {
+            let triggers = inventory.iter().filter_map(Object::triggers);
+            let named = targets.chain(triggers.flat_map(Triggers::authentications));
+            for target in named.filter(|target| inventory.get(target).is_none()) {
                 let holding = state
                     .inventories
                     .iter()

@@ -1,6 +1,6 @@
 //! The way from a metric to a pod that serves, one line a link.
 
-use crate::model::{Direction, Resource, Route, Service};
+use crate::model::{Direction, KedaStatus, Resource, Route, Service};
 use crate::rules::RuleId;
 use crate::rules::diagnoses::{
     BlockerId as Id, ContainerUse, Diagnosis, Reading, Situation, why_failing,
@@ -48,6 +48,9 @@ pub fn of(
     for reading in readings {
         let wins = winner.is_some_and(|winner| winner.metric == reading.metric);
         let ids: &[Id] = match reading.outcome {
+            Err(_) if reading.metric.resource().is_none() => {
+                &[Id::MetricUnavailable, Id::ScalerFailing]
+            }
             Err(_) => &[Id::MetricUnavailable],
             Ok(_) if wins => &[Id::IdleUsage, Id::HeldUp],
             Ok(_) => &[],
@@ -163,22 +166,35 @@ fn behavior(
     (Mark::Ok, text)
 }
 
-fn target(
-    Situation {
+fn target(situation: &Situation) -> (Mark, String) {
+    let Situation {
         snapshot,
         hpa,
         current,
         ..
-    }: &Situation,
-) -> (Mark, String) {
+    } = situation;
     let target = &hpa.target;
     match snapshot.workload.found() {
         None => (Mark::Unknown, format!("{target} cannot be read")),
-        Some(_) if *current == 0 && hpa.is_by_keda() => (
-            Mark::Warn,
-            format!("{target} is at zero, until a trigger makes KEDA wake it"),
-        ),
-        Some(_) => (Mark::Ok, format!("{target} is set to {current}")),
+        Some(_) => match (*current, situation.keda_status()) {
+            (0, Some(KedaStatus::Idle)) if hpa.pause().is_none() => (
+                Mark::Ok,
+                format!(
+                    "{target} is idle at zero, as no trigger is above its activation threshold"
+                ),
+            ),
+            (0, _) if hpa.is_by_keda() => (
+                Mark::Warn,
+                format!("{target} is at zero, until KEDA wakes it"),
+            ),
+            (_, Some(KedaStatus::CoolingDown)) => (
+                Mark::Ok,
+                format!(
+                    "{target} is set to {current}; no trigger is active, and KEDA waits out cooldownPeriod"
+                ),
+            ),
+            _ => (Mark::Ok, format!("{target} is set to {current}")),
+        },
     }
 }
 

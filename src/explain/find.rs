@@ -1,4 +1,4 @@
-//! From what the user typed to an HPA.
+//! From what the user typed to an HPA, or to a ScaledObject that has none.
 
 use anyhow::{Context, Result, bail};
 
@@ -39,17 +39,26 @@ pub async fn find(api: &Api, namespace: &str, given: &str) -> Result<Hpa> {
         return Ok(Hpa::clone(hpa));
     }
 
-    let without_hpa = Kind::all_that(Kind::is_scalable) | Kind::DaemonSet | Kind::ScaledObject;
+    // One that is paused or broken has no HPA. Not every cluster serves them.
+    let scaled_objects = api
+        .list(Kind::ScaledObject, Some(namespace))
+        .await
+        .unwrap_or_default();
+    let mut scaled_objects = scaled_objects.iter().filter_map(Object::get::<Hpa>);
+    if let Some(found) = scaled_objects.find(|it| stands_for(it)) {
+        let its_hpa = hpas
+            .iter()
+            .find(|hpa| Some(&hpa.meta.id) == found.hpa_id().as_ref());
+        return Ok(Hpa::clone(its_hpa.unwrap_or(&found)));
+    }
+
+    let without_hpa = Kind::all_that(Kind::is_scalable) | Kind::DaemonSet;
     for id in without_hpa
         .iter()
         .map(|kind| ObjectRef::new(kind, name))
         .filter(is_named_so)
     {
         match api.get(namespace, &id).await {
-            Ok(Some(found)) if id.kind == Kind::ScaledObject => bail!(
-                "{id} has no HPA: it is paused, or KEDA has not made one. See: {}",
-                kubectl("describe", found.meta(), [])
-            ),
             Ok(Some(_)) if id.kind == Kind::DaemonSet => {
                 bail!("{id} has no HPA, and cannot have one")
             }

@@ -75,7 +75,13 @@ fn gaps(evidence: &Evidence, runtime: &Runtime, crowded: Kinds) -> Vec<String> {
             kinds.join(", ")
         ));
     }
-    gaps.extend(runtime.rescales.error().map(str::to_owned));
+    gaps.extend(
+        runtime
+            .rescales
+            .error()
+            .or(runtime.scaler_errors.error())
+            .map(str::to_owned),
+    );
     let adapters = runtime
         .adapter_values
         .values()

@@ -54,7 +54,7 @@ impl Explanation<'_> {
         };
         format!(
             "{} {state}. Replicas: {} current, {} desired, {} reachable of {}.",
-            situation.hpa.meta.id,
+            situation.author().id,
             situation.current,
             situation.decision.desired,
             situation.reach.replicas(),

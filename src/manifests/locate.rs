@@ -27,11 +27,15 @@ impl Manifests {
             |index, item, found| {
                 let (source, document) = (&self.sources[item.source], item.document);
                 let span = field(found.node, &sites[index].field).unwrap_or_else(|| found.span());
-                locations[index].get_or_insert_with(|| {
+                let location = locations[index].get_or_insert_with(|| {
                     self.parts[item.source]
                         .origin_of(source, document, span)
                         .unwrap_or_else(|| source.location(document, span))
                 });
+                // A trigger's values may be passwords, and reports end up in CI logs.
+                if item.object.triggers().is_some() {
+                    location.hide_lines();
+                }
             },
         );
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Item, Manifests};
-use crate::model::{Hpa, Kind, Meta, Name, Namespace, ObjectRef};
+use crate::model::{Authentication, Hpa, Kind, Meta, Name, Namespace, ObjectRef, Triggers};
 use crate::snapshot::Environment;
 
 impl Manifests {
@@ -20,6 +20,41 @@ impl Manifests {
                 environment.homes.insert(id.clone(), namespace.clone());
             }
         }
+        environment.homes.extend(self.unused_credentials());
+    }
+
+    /// The TriggerAuthentications and Secrets that no namespace both has and uses, each with its
+    /// namespace. They may have been meant for another.
+    fn unused_credentials(&self) -> Vec<(ObjectRef, Name)> {
+        // Each with its namespace, or with `None` where that is left to the command line.
+        let (mut defined, mut used) = (BTreeSet::new(), BTreeSet::new());
+        for item in &self.items {
+            let (object, meta) = (&item.object, item.object.meta());
+            let namespace = item.names_its_namespace.then_some(&*meta.namespace);
+            let authentications = object
+                .triggers()
+                .into_iter()
+                .flat_map(Triggers::authentications);
+            used.extend(authentications.map(|id| (id.clone(), namespace)));
+            if let Some(authentication) = object.get::<Authentication>() {
+                defined.insert((meta.id.clone(), namespace));
+                let secrets = authentication.parameters.values().flatten();
+                used.extend(secrets.map(|id| (id.clone(), namespace)));
+            }
+        }
+        for (_, namespace, name) in self.bookmarks.keys().filter(|(kind, ..)| kind == "Secret") {
+            let named = (*namespace != self.namespace).then_some(&**namespace);
+            defined.insert((Authentication::secret(name), named));
+        }
+        let may_be_anywhere = defined
+            .union(&used)
+            .filter(|(_, namespace)| namespace.is_none());
+        let at_home = defined.intersection(&used).chain(may_be_anywhere);
+        let at_home = BTreeSet::from_iter(at_home.map(|(id, _)| id));
+        let unused = defined.iter().filter(|(id, _)| !at_home.contains(id));
+        unused
+            .filter_map(|(id, namespace)| Some((id.clone(), (*namespace)?.into())))
+            .collect()
     }
 
     pub fn namespace_named(&self, name: &str) -> Option<&Namespace> {

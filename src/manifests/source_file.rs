@@ -203,8 +203,8 @@ impl SourceFile {
     }
 
     pub fn failure(&self, document: Document, flaw: Flaw) -> Failure {
-        // Reports end up in CI logs, where a line of a Secret must not.
-        let location = if may_be_in_a_secret(self.text_of(document)) {
+        // Reports end up in CI logs, where a line of a Secret or of a trigger must not.
+        let location = if may_hold_passwords(self.text_of(document)) {
             self.position(document, flaw.span)
         } else {
             self.location(document, flaw.span)
@@ -218,9 +218,9 @@ impl SourceFile {
 }
 
 /// It may not have parsed, so only its text can tell.
-fn may_be_in_a_secret(document: &str) -> bool {
+fn may_hold_passwords(document: &str) -> bool {
     let mut words = document.split(|c: char| !c.is_ascii_alphanumeric());
-    words.any(|word| word == "Secret")
+    words.any(|word| matches!(word, "Secret" | "ScaledObject" | "ScaledJob"))
 }
 
 pub fn is_blank(line: &str) -> bool {

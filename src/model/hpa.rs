@@ -163,7 +163,10 @@ impl Hpa {
         });
         Self {
             behavior,
-            status: HpaStatus::default(),
+            status: HpaStatus {
+                is_terminating: metadata.deletion_timestamp.is_some(),
+                ..HpaStatus::default()
+            },
             ..Self::in_flight(metadata.meta(kind), target, replaces.into())
         }
     }
@@ -174,28 +177,24 @@ impl Hpa {
             spec,
             status,
         } = Wire::<Spec, WireStatus>::deserialize(json)?;
-        let metrics: Box<[Metric]> = if spec.metrics.is_empty() {
-            [default_metric()].into()
-        } else {
-            spec.metrics
-                .into_iter()
-                .enumerate()
-                .filter_map(|(index, metric)| metric.facts(index))
-                .collect()
-        };
-        Ok(Self {
+        let target = spec.scale_target_ref.resolve();
+        let mut hpa = Self {
             min_replicas: spec.min_replicas.unwrap_or(1),
             max_replicas: spec.max_replicas,
-            status: status.facts(&metrics),
-            metrics,
             keda: Keda::of_hpa(&metadata).map(Box::new),
-            ..Self::new(
-                Kind::Hpa,
-                &metadata,
-                spec.scale_target_ref.resolve(),
-                spec.behavior,
-            )
-        })
+            ..Self::new(Kind::Hpa, &metadata, target, spec.behavior)
+        };
+        hpa.metrics = if spec.metrics.is_empty() {
+            [default_metric()].into()
+        } else {
+            let metrics = spec.metrics.into_iter().enumerate();
+            metrics.filter_map(|(index, it)| it.facts(index)).collect()
+        };
+        if hpa.is_by_keda() {
+            hpa.metrics.iter_mut().for_each(Keda::hide_trigger_values);
+        }
+        hpa.status = status.facts(&hpa);
+        Ok(hpa)
     }
 }
 

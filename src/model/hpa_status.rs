@@ -5,8 +5,9 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::keda::redact;
 use super::wire::Condition;
-use super::{Direction, Measure, Metric, Name, Quantity, Resource};
+use super::{Direction, Hpa, KedaStatus, Measure, Metric, Name, Quantity, Resource};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HpaStatus {
@@ -23,6 +24,10 @@ pub struct HpaStatus {
     pub is_stabilized: bool,
     /// A policy, or the controller's own cap on one step, has cut a step in this direction short.
     pub rate_limited: Option<Direction>,
+    /// It is deleted, and a finalizer holds it.
+    pub is_terminating: bool,
+    /// Of a ScaledObject, which has nothing else here.
+    pub keda: Option<Box<KedaStatus>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -125,7 +130,7 @@ struct Current {
 }
 
 impl WireStatus {
-    pub fn facts(&self, metrics: &[Metric]) -> HpaStatus {
+    pub fn facts(&self, hpa: &Hpa) -> HpaStatus {
         let is_true = |it: &&Condition| it.status == "True";
         let has_reason = |reason| {
             self.conditions
@@ -136,10 +141,12 @@ impl WireStatus {
         let measured = if self.current_metrics.is_empty() {
             &[]
         } else {
-            metrics
+            &*hpa.metrics
         };
         HpaStatus {
-            health: self.health(),
+            is_terminating: hpa.status.is_terminating,
+            keda: None,
+            health: self.health(hpa),
             current_replicas: self.current_replicas,
             desired_replicas: self.desired_replicas,
             last_scale_time: self.last_scale_time,
@@ -171,7 +178,7 @@ impl WireStatus {
         }
     }
 
-    fn health(&self) -> Health {
+    fn health(&self, hpa: &Hpa) -> Health {
         let broken = |about, text: String| {
             let text = text.chars().take(400).collect();
             Health::Broken(Complaint { about, text }.into())
@@ -187,7 +194,13 @@ impl WireStatus {
                 "AmbiguousSelector" => Trouble::SharedPods,
                 _ => Trouble::Metric,
             };
-            return broken(about, format!("{}: {}", failed.reason, failed.message));
+            // The controller passes on the errors of KEDA's scalers.
+            let message = if hpa.is_by_keda() && failed.reason == "FailedGetExternalMetric" {
+                redact(&failed.message)
+            } else {
+                failed.message.to_string()
+            };
+            return broken(about, format!("{}: {message}", failed.reason));
         }
         if !vital.any(|it| it.r#type == "ScalingActive" && it.status == "True") {
             return Health::Unknown;

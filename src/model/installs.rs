@@ -4,6 +4,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::mutators::ServiceRef;
 use super::template::INJECTION_MARKERS;
 use super::wire::{Conditions, Wire};
 use super::{GroupKind, Kind, Labels, Meta, Name, ObjectRef, Requirements, keys};
@@ -60,15 +61,24 @@ pub struct ApiService {
     pub version: Name,
     /// Why it is not Available.
     pub outage: Option<Name>,
+    /// The namespace and the name of the Service behind it.
+    pub service: Option<(Name, Name)>,
 }
 
 impl ApiService {
+    /// `None` where its Service is unknown.
+    pub fn is_kedas(&self) -> Option<bool> {
+        let (namespace, name) = self.service.as_ref()?;
+        Some(namespace.contains("keda") || name.contains("keda"))
+    }
+
     pub(super) fn decode<'de, D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
         struct Spec {
             group: Name,
             version: Name,
+            service: Option<ServiceRef>,
         }
 
         let Wire {
@@ -86,6 +96,7 @@ impl ApiService {
             group: spec.group,
             version: spec.version,
             outage,
+            service: spec.service.map(|it| (it.namespace, it.name)),
         })
     }
 }

@@ -102,6 +102,10 @@ kinds! {
         "HorizontalPodAutoscaler" "autoscaling" "v2" "horizontalpodautoscalers";
     ScaledObject          Namespaced  Extra     Watch       Judged   AskDiscovery
         "ScaledObject" "keda.sh" "v1alpha1" "scaledobjects";
+    ScaledJob             Namespaced  Extra     Watch       FailOpen AskDiscovery
+        "ScaledJob" "keda.sh" "v1alpha1" "scaledjobs";
+    TriggerAuthentication Namespaced  Optional  Watch       Ignored  AskDiscovery
+        "TriggerAuthentication" "keda.sh" "v1alpha1" "triggerauthentications";
     Deployment            Namespaced  BuiltIn   Required    Judged   Yes
         "Deployment" "apps" "v1" "deployments";
     StatefulSet           Namespaced  BuiltIn   Required    Judged   Yes

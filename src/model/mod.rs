@@ -36,10 +36,12 @@ mod resources;
 mod route;
 mod samples;
 mod selector;
+mod shutdown;
 mod strings;
 mod template;
 mod traffic;
 mod validation;
+mod variables;
 mod wire;
 mod workload;
 
@@ -56,7 +58,10 @@ pub use hpa::{Hpa, Terms};
 pub use hpa_status::{Health, HpaStatus, Rescale, Trouble};
 pub use injector_config::InjectorConfig;
 pub use installs::{ApiService, Collector, CustomKind, IngressClass, Namespace};
-pub use keda::Keda;
+pub use keda::{
+    Authentication, Keda, KedaEvent, KedaStatus, Need, Origin, Pause, ScaledJob, ScalerFailure,
+    Trigger, Triggers, UnsetKey,
+};
 pub use kind::{Kind, Kinds, Scale};
 pub use labels::Labels;
 pub use limits::check_text;
@@ -73,10 +78,12 @@ pub use resources::{Amounts, OtherResource, Requirements, Resource, ResourceList
 pub use route::Route;
 pub use samples::{AdapterValue, PodUsage, Sample, Samples};
 pub use selector::{Selector, is_dns_name};
+pub use shutdown::{PreStop, Shutdown};
 pub use strings::Text;
 pub use template::{Accounting, Container, PodSpec, PodTemplate, Revision, Role};
 pub use traffic::Service;
 pub use validation::{Defect, defects_of_hpa};
+pub use variables::Variables;
 pub use workload::{Declared, Workload};
 
 /// A short, immutable string that is cheap to clone: names, keys and values.

@@ -39,9 +39,9 @@ struct ClientConfig {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
-struct ServiceRef {
-    namespace: Name,
-    name: Name,
+pub(super) struct ServiceRef {
+    pub namespace: Name,
+    pub name: Name,
 }
 
 impl MutatingWebhook {

@@ -70,7 +70,7 @@ macro_rules! objects {
 objects! {
     Hpa, Workload, Pod, Revision, Service, Route, Balancer, LimitRange, Quota, Pdb, Pvc, Vpa,
     Canary, Namespace, ApiService, IngressClass, MutatingWebhooks, InjectorConfig, Collector,
-    CustomKind,
+    CustomKind, ScaledJob, Authentication,
 }
 
 /// An object whose writes are judged. Code that treats these differently matches on this type, so
@@ -83,6 +83,7 @@ pub enum Written<'a> {
     Route(&'a Route),
     Balancer(&'a Balancer),
     Pod(&'a Pod),
+    ScaledJob(&'a ScaledJob),
 }
 
 impl From<limits::Excess> for DecodeError {
@@ -114,6 +115,14 @@ impl Object {
         T::of(self)
     }
 
+    /// Of a ScaledObject or a ScaledJob.
+    pub fn triggers(&self) -> Option<&Triggers> {
+        match self {
+            Object::ScaledJob(job) => Some(&job.triggers),
+            other => other.get::<Hpa>()?.triggers(),
+        }
+    }
+
     /// `None` for an object that is only ever evidence.
     pub fn as_written(&self) -> Option<Written<'_>> {
         match self {
@@ -123,7 +132,9 @@ impl Object {
             Object::Route(route) => Some(Written::Route(route)),
             Object::Balancer(balancer) => Some(Written::Balancer(balancer)),
             Object::Pod(pod) => Some(Written::Pod(pod)),
+            Object::ScaledJob(job) => Some(Written::ScaledJob(job)),
             Object::Revision(_)
+            | Object::Authentication(_)
             | Object::Canary(_)
             | Object::LimitRange(_)
             | Object::Quota(_)
@@ -150,6 +161,8 @@ impl Object {
         Ok(match kind {
             K::Hpa => Hpa::decode(json)?.into(),
             K::ScaledObject => Hpa::decode_scaled_object(json)?.into(),
+            K::ScaledJob => ScaledJob::decode(json)?.into(),
+            K::TriggerAuthentication => Authentication::decode(json)?.into(),
             K::Canary => Canary::decode(json)?.into(),
             K::Deployment
             | K::StatefulSet

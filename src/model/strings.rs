@@ -8,8 +8,8 @@ use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::Labels;
 use super::meta::keys::LAST_APPLIED;
+use super::{Labels, Name};
 
 /// A JSON string, borrowed unless it holds an escape.
 #[derive(Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +41,10 @@ impl TextMap<'_> {
             .binary_search_by(|(candidate, _)| (**candidate).cmp(key))
             .ok()?;
         self.entries.get(index).map(|(_, value)| &*value.0)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|(key, _)| &**key)
     }
 
     pub fn to_labels(&self) -> Labels {
@@ -106,9 +110,23 @@ impl<'de: 'a, 'a> Deserialize<'de> for TextMap<'a> {
 /// A file may hold an unquoted `true` or `100` where the API wants a string. What is no scalar
 /// counts as empty.
 #[derive(Default)]
-struct Lenient<'a>(Cow<'a, str>);
+pub(super) struct Lenient<'a>(Cow<'a, str>);
 
-impl<'de> Deserialize<'de> for Lenient<'de> {
+impl Lenient<'_> {
+    pub fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {
+        Ok(Name::new(&*Lenient::deserialize(deserializer)?))
+    }
+}
+
+impl Deref for Lenient<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Lenient<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(AnyValue).map(Self)
     }

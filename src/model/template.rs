@@ -1,12 +1,17 @@
 //! Pod templates and pod specs, reduced to containers, resources and injection settings.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::resources::WireResources;
-use super::strings::{Text, TextMap};
+use super::shutdown::{Lifecycle, whole_number};
+use super::strings::{Lenient, Text, TextMap};
 use super::wire::Metadata;
-use super::{Kind, Labels, Meta, Name, OtherResource, Requirements, ResourceList};
+use super::{
+    Kind, Labels, Meta, Name, OtherResource, Requirements, ResourceList, Shutdown, Variables,
+};
 
 /// A label or annotation whose key holds one of these may steer a sidecar injector, known or not.
 pub const INJECTION_MARKERS: &[&str] = &[
@@ -84,6 +89,8 @@ pub struct PodTemplate {
     pub spec: PodSpec,
     /// The PersistentVolumeClaims that every replica mounts.
     pub pvcs: Box<[Name]>,
+    pub variables: Variables,
+    pub shutdown: Shutdown,
 }
 
 impl PodTemplate {
@@ -169,6 +176,10 @@ impl WireTemplate<'_> {
             pvcs: shared
                 .filter_map(|volume| volume.persistent_volume_claim.claim_name.clone())
                 .collect(),
+            variables: (self.spec.containers.iter())
+                .flat_map(WireContainer::variables)
+                .collect(),
+            shutdown: self.spec.shutdown(),
             spec: self.spec.facts(),
         }
     }
@@ -194,6 +205,7 @@ pub(super) struct WireSpec<'a> {
     overhead: ResourceList,
     priority_class_name: Name,
     active_deadline_seconds: Option<i64>,
+    termination_grace_period_seconds: Value,
     // Only a pod's `Placement` reads the rest. A template leaves it unparsed, and out of the index.
     pub node_name: Text<'a>,
     pub scheduler_name: Text<'a>,
@@ -206,6 +218,15 @@ pub(super) struct WireSpec<'a> {
 }
 
 impl WireSpec<'_> {
+    fn shutdown(&self) -> Shutdown {
+        let (default, grace) = (Shutdown::default(), &self.termination_grace_period_seconds);
+        let hooks = self.containers.iter().map(|it| it.lifecycle.pre_stop());
+        Shutdown {
+            grace_seconds: whole_number(grace).unwrap_or(default.grace_seconds),
+            pre_stop: hooks.max().unwrap_or(default.pre_stop),
+        }
+    }
+
     pub fn facts(self) -> PodSpec {
         let app = self
             .containers
@@ -244,9 +265,25 @@ pub(super) struct WireContainer<'a> {
     restart_policy: Text<'a>,
     resources: WireResources,
     pub ports: Option<&'a RawValue>,
+    env: Vec<Variable<'a>>,
+    env_from: Vec<IgnoredAny>,
+    lifecycle: Lifecycle<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Variable<'a> {
+    #[serde(borrow)]
+    name: Lenient<'a>,
 }
 
 impl WireContainer<'_> {
+    fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let unlisted = (!self.env_from.is_empty()).then_some(Variables::UNLISTED);
+        let names = self.env.iter().map(|it| &*it.name).chain(unlisted);
+        names.map(|name| (&*self.name, name))
+    }
+
     /// For an init container.
     pub fn is_sidecar(&self) -> bool {
         &*self.restart_policy == "Always"
@@ -268,7 +305,7 @@ impl WireContainer<'_> {
 pub(super) struct Volume {
     name: Name,
     persistent_volume_claim: ClaimSource,
-    ephemeral: Option<serde::de::IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
 }
 
 impl Volume {

@@ -120,7 +120,7 @@ mod tests {
     #[test]
     fn the_chart_sends_a_change_of_any_annotation_that_affects_affinity() {
         let configuration = rendered_chart("ValidatingWebhookConfiguration");
-        let condition = configuration["webhooks"][0]["matchConditions"][0]["expression"]
+        let condition = configuration["webhooks"][0]["matchConditions"][1]["expression"]
             .as_str()
             .unwrap();
         let keys = Vec::from_iter(condition.split(['\'', '|']));

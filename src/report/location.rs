@@ -36,6 +36,10 @@ impl Location {
         }
     }
 
+    pub fn hide_lines(&mut self) {
+        self.excerpt = None;
+    }
+
     /// Adds the lines of `source` that the bytes `span` lie on, and marks the span's part of the
     /// first.
     pub fn showing(self, source: &str, span: Range<usize>) -> Self {

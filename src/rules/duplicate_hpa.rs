@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Action, Certainty, Edit, Fault, Field, Fix, Level, Rule, Settings};
+use super::{Action, Certainty, Edit, Fault, Field, Fix, Level, Rule, Settings, kubectl};
 use crate::model::{Health, Hpa, Keda, Kind, Metric, keys};
 use crate::snapshot::{Presence, Snapshot};
 
@@ -20,7 +20,8 @@ pub const RULE: Rule = Rule {
         that are written at the same moment are caught too, across replicas of hpa-guard.
 
         A KEDA ScaledObject counts as the HPA that it will become, and as one with the HPA that it
-        owns or adopts. While it is paused it has none."},
+        owns or adopts. While it is paused it has none. While it is broken and has no HPA, or is
+        being deleted, it only draws a warning."},
     fix: indoc! {"
         Keep one HPA and give it all the metrics; it follows whichever asks for the most pods.
 
@@ -28,9 +29,7 @@ pub const RULE: Rule = Rule {
         where the guard [cannot see the release](../releases.md), annotate the new one with
         `hpa-guard.io/replaces: <old name>`. The conflict between those two is then only a warning.
 
-        To move to KEDA, let the ScaledObject adopt the HPA, which KEDA's own webhook accepts: name
-        it in `advanced.horizontalPodAutoscalerConfig.name`, and set the annotation
-        `scaledobject.keda.sh/transfer-hpa-ownership: \"true\"`."},
+        [KEDA](../keda.md) says how to move to a ScaledObject, and back."},
     broken: example!("duplicate-hpa/broken"),
     fixed: example!("duplicate-hpa/fixed"),
     check,
@@ -64,7 +63,36 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
             faults.push(with_keda(snapshot, fault, first, second));
         }
     }
+    faults.extend(refused_halfway(snapshot));
     faults
+}
+
+/// Helm creates before it deletes, and KEDA's own webhook knows nothing of what comes next.
+fn refused_halfway(snapshot: &Snapshot) -> Option<Fault> {
+    let view = snapshot.view;
+    let is_new = |it: &&&Hpa| it.meta.id.kind == Kind::ScaledObject && view.is_written(&it.meta.id);
+    let new = snapshot.hpas.iter().find(is_new)?;
+    let mut deleted = view.deleted_autoscalers(snapshot.target).into_iter();
+    let old = deleted
+        .find(|it| it.scaled_object_id().is_none() && !it.is_overlooked() && !new.adopts(it))?;
+    let problem = format!(
+        "{} is created before {} is deleted, so KEDA's webhook will fail the release",
+        new.meta.id, old.meta.id
+    );
+    let fix = match old.meta.id.kind {
+        Kind::Hpa => adopt(old),
+        _ => format!("first run `{}`", kubectl("delete", &old.meta, [])),
+    };
+    let fault = Fault::new(&new.meta, Field::TARGET, problem, fix);
+    Some(fault.uncertain())
+}
+
+fn adopt(hpa: &Hpa) -> String {
+    format!(
+        "set advanced.horizontalPodAutoscalerConfig.name: {} and annotate the ScaledObject {}: \"true\"",
+        hpa.meta.id.name,
+        Keda::TRANSFER
+    )
 }
 
 /// Gives one HPA the other's metrics and the higher of each bound, and deletes the other. `None`
@@ -118,9 +146,27 @@ fn merge(first: &Hpa, second: &Hpa) -> Option<Vec<Edit>> {
 
 /// HPAs come before ScaledObjects, so with one of each the ScaledObject is `second`.
 fn with_keda(snapshot: &Snapshot, mut fault: Fault, first: &Hpa, second: &Hpa) -> Fault {
-    if second.meta.id.kind != Kind::ScaledObject || !fault.is_certain() {
+    if !fault.is_certain() {
         return fault;
     }
+    if second.meta.id.kind == Kind::ScaledObject {
+        fault = beside_scaled_object(snapshot, fault, first, second);
+    }
+    // The HPA of a deleted ScaledObject is about to go, and one that KEDA is told to overlook is
+    // being handed over. The ScaledObject's author is warned, so KEDA's own write is not denied.
+    let is_leaving = |hpa: &Hpa| {
+        let owner = hpa.scaled_object_id();
+        hpa.is_overlooked()
+            || owner.is_some_and(|id| matches!(snapshot.view.object(&id), Presence::Absent))
+    };
+    let is_wanted = |hpa: &Hpa| hpa.is_by_keda() && !is_leaving(hpa);
+    if (is_leaving(first) && is_wanted(second)) || (is_leaving(second) && is_wanted(first)) {
+        fault.certainty = Certainty::Announced;
+    }
+    fault
+}
+
+fn beside_scaled_object(snapshot: &Snapshot, mut fault: Fault, first: &Hpa, second: &Hpa) -> Fault {
     // The second fix is a handover, and KEDA's own webhook refuses two at once whatever hpa-guard
     // is told.
     fault.fixes.remove(1);
@@ -128,31 +174,26 @@ fn with_keda(snapshot: &Snapshot, mut fault: Fault, first: &Hpa, second: &Hpa) -
         fault.fixes[0] = "keep one ScaledObject with all the triggers".into();
         return fault;
     }
-    let (hpa, transfer) = (&first.meta.id, Keda::TRANSFER);
+    let (hpa, view) = (&first.meta.id, snapshot.view);
+    if view.is_written(hpa) && !view.is_written(&second.meta.id) && first.meta.owner.is_none() {
+        let delete = kubectl("delete", &second.meta, []);
+        fault.fixes[0] = format!("to leave KEDA, run `{delete}`").into();
+        return fault.or("add its metrics to the ScaledObject, as triggers");
+    }
     if second.hpa_id().as_ref() == Some(hpa) {
         fault.problem = format!(
             "{} would overwrite {hpa}, which KEDA's own webhook refuses",
             second.meta.id
         );
-        fault.fixes = vec![format!("annotate the ScaledObject {transfer}: \"true\"").into()];
+        fault.fixes =
+            vec![format!("annotate the ScaledObject {}: \"true\"", Keda::TRANSFER).into()];
         return fault.uncertain();
     }
     fault.fixes[0] = "keep one of them".into();
     if first.meta.owner.is_none() {
-        let adopt = format!(
-            "to move to KEDA, set advanced.horizontalPodAutoscalerConfig.name: {} and annotate the \
-             ScaledObject {transfer}: \"true\"",
-            hpa.name
-        );
-        fault.fixes.insert(0, adopt.into());
-    }
-    // The HPA of a deleted ScaledObject is about to go. One that KEDA is told to overlook is being
-    // handed over.
-    let is_orphan = first
-        .scaled_object_id()
-        .is_some_and(|id| matches!(snapshot.view.object(&id), Presence::Absent));
-    if is_orphan || first.keda.as_deref() == Some(&Keda::Overlooked) {
-        fault.certainty = Certainty::Announced;
+        fault
+            .fixes
+            .insert(0, format!("to move to KEDA, {}", adopt(first)).into());
     }
     fault
 }

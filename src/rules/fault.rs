@@ -184,6 +184,11 @@ impl Fault {
             .keyed(Key::of_metric(metric))
     }
 
+    /// In the field of `subject` that has this path, such as `spec.triggers[0].type`.
+    pub fn at_path(subject: &Meta, path: &str, problem: String, fix: impl Into<Fix>) -> Self {
+        Self::new(subject, Field::Named(path.into()), problem, fix).keyed(Key::Field(path.into()))
+    }
+
     pub fn or(mut self, fix: impl Into<Fix>) -> Self {
         self.fixes.push(fix.into());
         self

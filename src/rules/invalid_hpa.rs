@@ -1,7 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
-use super::{Basis, Fault, Field, Key, Level, Rule, Settings};
+use super::{Basis, Fault, Level, Rule, Settings};
 use crate::model::{Defect, Hpa, Kind};
 use crate::snapshot::Snapshot;
 
@@ -18,7 +18,8 @@ pub const RULE: Rule = Rule {
         beside an Object or External metric passes, since a feature gate decides.
 
         A ScaledObject is stored whatever it says, so the webhook and the audit check it too: its
-        bounds, its `behavior`, and its cpu and memory triggers."},
+        name, its bounds, its `behavior`, and its cpu and memory triggers. What only KEDA's own
+        webhook refuses is a warning. [invalid-trigger](invalid-trigger.md) checks the other triggers."},
     fix: indoc! {"
     Correct the field that the message names."},
     broken: example!("invalid-hpa/broken"),
@@ -44,11 +45,11 @@ fn fault(
         advice,
     }: &Defect,
 ) -> Fault {
-    let (id, field) = (&hpa.meta.id, Field::Named(path.into()));
+    let id = &hpa.meta.id;
     let fault = match advice {
-        Some(advice) => Fault::new(
+        Some(advice) => Fault::at_path(
             &hpa.meta,
-            field,
+            path,
             format!("{path} of {id} {problem}"),
             *advice,
         )
@@ -59,15 +60,9 @@ fn fault(
             } else {
                 "KEDA can make no HPA of"
             };
-            Fault::new(
-                &hpa.meta,
-                field,
-                format!("{judge} {id}: {path} {problem}"),
-                format!("correct {path}"),
-            )
+            let problem = format!("{judge} {id}: {path} {problem}");
+            Fault::at_path(&hpa.meta, path, problem, format!("correct {path}"))
         }
     };
-    fault
-        .keyed(Key::Field(path.into()))
-        .based_on(Basis::OneObject)
+    fault.based_on(Basis::OneObject)
 }

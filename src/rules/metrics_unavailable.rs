@@ -2,7 +2,7 @@ use enumset::enum_set;
 use indoc::indoc;
 
 use super::{Fault, Field, Key, Level, Rule, Settings};
-use crate::model::{Kind, MetricsApi};
+use crate::model::{Hpa, Kind, Metric, MetricsApi, Source};
 use crate::snapshot::{MetricsStatus, Snapshot};
 
 pub const RULE: Rule = Rule {
@@ -13,7 +13,9 @@ pub const RULE: Rule = Rule {
     about: indoc! {"
         Resource metrics come from `metrics.k8s.io`, Pods and Object metrics from
         `custom.metrics.k8s.io`, and External metrics from `external.metrics.k8s.io`. If the one
-        that an HPA needs is not registered or not Available, the metric is `<unknown>`.
+        that an HPA needs is not registered or not Available, the metric is `<unknown>`. Only
+        one adapter can serve each, so the rule also warns where a ScaledObject needs the external
+        API and a Service with no `keda` in its name or namespace has it.
 
         metrics-server can also be Ready and Available and still return no pods, because it cannot
         scrape the kubelets. hpa-guard probes for that every 10 seconds, and reports it once some
@@ -38,7 +40,7 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         let (id, api) = (&hpa.meta.id, metric.source.api());
         let group = api.group();
         let (problem, fix) = match snapshot.view.environment.metrics_status(api) {
-            MetricsStatus::Working => return None,
+            MetricsStatus::Working => return served_by_another(snapshot, hpa, metric),
             MetricsStatus::NotRegistered => (
                 format!("{id} needs the API {group}, which is not registered"),
                 match api {
@@ -75,4 +77,27 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         )
     });
     faults.collect()
+}
+
+/// A cluster has one APIService for external metrics, and the adapter that was installed last has it.
+fn served_by_another(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
+    if !hpa.is_by_keda() || metric.source != Source::External {
+        return None;
+    }
+    let api = snapshot.view.environment.external_metrics_api()?;
+    let (namespace, name) = api.service.as_ref()?;
+    if api.is_kedas()? {
+        return None;
+    }
+    let problem = format!(
+        "{} needs KEDA to serve {}, but Service {namespace}/{name} does",
+        hpa.meta.id, api.group
+    );
+    let fix = "turn off the external metrics of that adapter, and install KEDA again";
+    let fault = Fault::new(&hpa.meta, Field::Metric(metric.index), problem, fix);
+    Some(
+        fault
+            .keyed(Key::MetricsApi(MetricsApi::External))
+            .uncertain(),
+    )
 }

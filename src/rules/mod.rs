@@ -50,6 +50,8 @@ pub struct Rule {
     pub denies_owned_objects: bool,
     /// It is also held against a write of a Pod, a Job, a CronJob, a DaemonSet or a ReplicaSet.
     pub is_about_any_pod: bool,
+    /// Its faults keep KEDA from building or polling a scaler.
+    pub is_about_triggers: bool,
     /// Only a write shows some of its faults, so its exemption is needed even while it lifts none.
     pub needs_a_write: bool,
     /// Two concurrent writes can introduce its fault, so they must take turns on their target.
@@ -76,6 +78,7 @@ impl Rule {
         denies_owned_objects: false,
         needs_a_write: false,
         is_about_any_pod: false,
+        is_about_triggers: false,
         needs_target_lease: false,
         max_per_target: 64,
         beyond_files: None,
@@ -90,6 +93,9 @@ const WORKLOADS: Kinds = enum_set!(Kind::Deployment | Kind::StatefulSet | Kind::
 
 /// A workload and its HPAs.
 const AUTOSCALED: Kinds = enum_set!(WORKLOADS | Kind::Hpa);
+
+/// A workload and its HPAs, or a ScaledJob.
+const TRIGGERED: Kinds = enum_set!(AUTOSCALED | Kind::ScaledJob | Kind::TriggerAuthentication);
 
 /// Everything that decides which containers a workload's pods have, and with what requests.
 const PODS: Kinds = enum_set!(
@@ -121,14 +127,17 @@ macro_rules! example {
     };
 }
 
+mod abrupt_scale_down;
 mod duplicate_hpa;
 mod foreign_pods;
 mod hashed_sessions;
 mod idle_replicas;
 mod invalid_hpa;
+mod invalid_trigger;
 mod managed_target;
 mod metric_target_mismatch;
 mod metrics_unavailable;
+mod missing_credentials;
 mod missing_request;
 mod missing_target;
 mod no_requests;
@@ -145,6 +154,7 @@ mod scaling_paused;
 mod single_writer_volume;
 mod sticky_sessions;
 mod unknown_metric;
+mod unreachable_trigger;
 mod unreachable_utilization;
 mod unscalable_target;
 mod unusable_metric;
@@ -177,6 +187,9 @@ registry! {
     MetricTargetMismatch => metric_target_mismatch,
     UnusableMetric => unusable_metric,
     ReplicasOverwrite => replicas_overwrite,
+    InvalidTrigger => invalid_trigger,
+    MissingCredentials => missing_credentials,
+    UnreachableTrigger => unreachable_trigger,
     MetricsUnavailable => metrics_unavailable,
     UnknownMetric => unknown_metric,
     StickySessions => sticky_sessions,
@@ -194,6 +207,7 @@ registry! {
     QuotaBelowMax => quota_below_max,
     PdbBlocksDrain => pdb_blocks_drain,
     SingleWriterVolume => single_writer_volume,
+    AbruptScaleDown => abrupt_scale_down,
     ReplicaBounds => replica_bounds,
 }
 
@@ -286,6 +300,19 @@ pub fn evaluate(
     for rule in RuleId::ALL.iter().copied().filter(|rule| enabled(*rule)) {
         let faults = (rule.rule().check)(snapshot, settings);
         findings.extend(faults.into_iter().map(|fault| Finding { rule, fault }));
+    }
+    for hpa in &snapshot.hpas {
+        let Some(why) = snapshot.view.why_inactive(hpa) else {
+            continue;
+        };
+        // An autoscaler that does not act is no reason to deny the write of another object.
+        for Finding { rule, fault } in &mut findings {
+            let is_about_it_alone = fault.related.is_empty() || rule.rule().is_about_triggers;
+            if fault.involves(&hpa.meta.id) && !is_about_it_alone {
+                fault.problem = format!("{}; but {} {why}", fault.problem, hpa.meta.id);
+                fault.certainty = Certainty::Uncertain;
+            }
+        }
     }
     findings
 }

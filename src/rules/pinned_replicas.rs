@@ -28,10 +28,11 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
-    // A declared zero is a pause.
+    // A declared zero is a pause, but under KEDA it puts a busy workload to sleep at each apply.
+    let is_by_keda = snapshot.hpas.iter().any(|hpa| hpa.is_by_keda());
     let Some(workload) = snapshot
         .autoscaled()
-        .filter(|workload| workload.replicas != Some(0))
+        .filter(|workload| workload.replicas != Some(0) || is_by_keda)
     else {
         return Vec::new();
     };

@@ -2,7 +2,7 @@ use enumset::enum_set;
 use indoc::indoc;
 
 use super::{AUTOSCALED, Action, Edit, Fault, Field, Fix, Level, Rule, Settings};
-use crate::model::{Canary, Hpa, Kind, ObjectRef, Workload};
+use crate::model::{Canary, Hpa, Kind, ObjectRef, Pause, Workload};
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -13,7 +13,8 @@ pub const RULE: Rule = Rule {
     about: indoc! {"
         An HPA never scales a workload up from zero: it reports `ScalingDisabled` and waits. That is
         a good way to pause, and a bad surprise later. The rule is silent where zero is normal: for
-        KEDA, for a Flagger canary, and for an HPA that wakes its target.
+        KEDA, for a Flagger canary, and for an HPA that wakes its target. It does report a
+        ScaledObject with `paused-replicas: \"0\"`, which no trigger wakes.
 
         Up to Kubernetes 1.35, any HPA with `minReplicas: 0` does. From 1.36 it wakes only a target
         that it took to zero itself, as its `ScaledToZero` condition shows, so a manifest's
@@ -21,7 +22,7 @@ pub const RULE: Rule = Rule {
         Where the version is unknown, as in a file, it is taken to be a current one."},
     fix: indoc! {"
         When the pause is over, scale the workload to 1 or more with `kubectl scale`. The HPA takes
-        over from there."},
+        over from there. For a ScaledObject, remove the annotation instead."},
     broken: example!("scaling-paused/broken"),
     fixed: example!("scaling-paused/fixed"),
     check,
@@ -30,7 +31,7 @@ pub const RULE: Rule = Rule {
 
 fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let Some(workload) = snapshot.autoscaled() else {
-        return Vec::new();
+        return Vec::from_iter(paused_at_zero(snapshot));
     };
     if workload.replicas != Some(0) || is_a_canary(snapshot) {
         return Vec::new();
@@ -47,6 +48,32 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
             Fault::new(&hpa.meta, Field::TARGET, problem, fix).with(&workload.meta, Field::REPLICAS)
         });
     faults.collect()
+}
+
+/// KEDA deletes the HPA, and no trigger wakes the target.
+fn paused_at_zero(snapshot: &Snapshot) -> Option<Fault> {
+    let mut autoscalers = snapshot.view.referrers::<Hpa>(snapshot.target).into_iter();
+    let paused = autoscalers.find(|it| it.pause().is_some_and(|it| it.replicas == Some(0)))?;
+    let (meta, target) = (&paused.meta, snapshot.target);
+    let problem = format!("{} holds {target} at zero, by paused-replicas", meta.id);
+    let fault = Fault::new(
+        meta,
+        Field::Setting(Pause::REPLICAS.into()),
+        problem,
+        resume(paused)?,
+    );
+    Some(match snapshot.workload.found() {
+        Some(workload) => fault.with(&workload.meta, Field::Name),
+        None => fault,
+    })
+}
+
+pub(super) fn resume(paused: &Hpa) -> Option<Fix> {
+    let edit = Edit::new(
+        &paused.meta,
+        Action::Resume(paused.pause()?.annotations.clone()),
+    );
+    Some(Fix::new("to resume, remove the annotation", [edit]).quoting_command())
 }
 
 fn wakes_it(snapshot: &Snapshot, hpa: &Hpa) -> bool {

@@ -1,7 +1,7 @@
 //! Which autoscalers a target has. A ScaledObject and the HPA that it owns or adopts are one.
 
 use super::View;
-use crate::model::{Hpa, Kind, ObjectRef};
+use crate::model::{Hpa, KedaStatus, Kind, ObjectRef, ScalerFailure};
 
 impl<'a> View<'a> {
     /// Each HPA that the target has, or that KEDA will give it.
@@ -27,7 +27,7 @@ impl<'a> View<'a> {
             };
             hidden.push(&spare.meta.id);
         }
-        named.retain(|hpa| !hpa.is_paused() && !hidden.contains(&&hpa.meta.id));
+        named.retain(|hpa| hpa.pause().is_none() && !hidden.contains(&&hpa.meta.id));
         named
     }
 
@@ -46,6 +46,42 @@ impl<'a> View<'a> {
             .hpa_id()
             .and_then(|id| self.get(&id).found())
             .unwrap_or(autoscaler)
+    }
+
+    /// Why an autoscaler does not act, or soon will not. It goes on from its name.
+    pub fn why_inactive(&self, autoscaler: &Hpa) -> Option<&'static str> {
+        let owner = autoscaler.scaled_object_id();
+        let owner = owner.and_then(|id| self.get::<Hpa>(&id).found());
+        if autoscaler.status.is_terminating || owner.is_some_and(|it| it.status.is_terminating) {
+            return Some("is being deleted");
+        }
+        let has_failed = matches!(
+            autoscaler.status.keda.as_deref(),
+            Some(KedaStatus::Failing(ScalerFailure::NotApplied, _))
+        );
+        // The write under review may be the one that cures it.
+        let is_broken = has_failed
+            && self.object(&autoscaler.hpa_id()?).found().is_none()
+            && !self.is_written(&autoscaler.meta.id);
+        is_broken.then_some("is broken, so KEDA has made no HPA of it")
+    }
+
+    /// The autoscalers of a target that the changes under review delete.
+    pub fn deleted_autoscalers(&self, target: &ObjectRef) -> Vec<&'a Hpa> {
+        let Some(written) = self.layers.iter().find(|layer| layer.is_written) else {
+            return Vec::new();
+        };
+        if written.absent.is_empty() {
+            return Vec::new();
+        }
+        let stored = self.layers.iter().copied().filter(|it| !it.is_written);
+        let stored = View {
+            layers: stored.collect(),
+            ..*self
+        };
+        let mut autoscalers = stored.referrers::<Hpa>(target);
+        autoscalers.retain(|hpa| written.absent.contains(&hpa.meta.id));
+        autoscalers
     }
 
     pub fn is_autoscaled(&self, id: &ObjectRef) -> bool {

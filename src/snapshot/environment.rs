@@ -21,7 +21,7 @@ pub struct Environment {
     pub not_served: BTreeSet<GroupKind>,
     /// What the custom metrics adapter lists, such as `pods/http_requests`.
     pub custom_metrics: Arc<BTreeSet<Name>>,
-    /// A namespace in which a workload is, where the reader may know that.
+    /// A namespace in which a workload or a credential is, where the reader may know that.
     pub homes: BTreeMap<ObjectRef, Name>,
     pub linkerd_namespace: Name,
     pub istio_namespace: Name,
@@ -122,6 +122,11 @@ impl Environment {
             minor_version: self.minor_version,
             ..Controller::default()
         }
+    }
+
+    pub fn external_metrics_api(&self) -> Option<&ApiService> {
+        let mut services = self.all::<ApiService>(Kind::ApiService);
+        services.find(|it| it.group == MetricsApi::External.group())
     }
 
     /// The version of a metrics API that answers.

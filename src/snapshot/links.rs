@@ -66,7 +66,10 @@ impl<'a> Links<'a> {
                 ..none
             },
             // These are found by name.
-            Object::Revision(_) | Object::Pvc(_) => none,
+            Object::Revision(_)
+            | Object::Pvc(_)
+            | Object::ScaledJob(_)
+            | Object::Authentication(_) => none,
             // These are in no inventory.
             Object::Namespace(_)
             | Object::ApiService(_)

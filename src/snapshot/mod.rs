@@ -17,6 +17,7 @@ mod inventory;
 mod links;
 mod pods;
 mod runtime;
+mod triggers;
 mod view;
 mod write;
 
@@ -30,6 +31,7 @@ pub use injectors::{ConfigSource, Doubt, INJECTORS, Injector, Sidecar};
 pub use inventory::Inventory;
 pub use pods::{Forecast, Pods};
 pub use runtime::{Answer, Runtime, TargetDetails};
+pub use triggers::{Lack, Triggered};
 pub use view::{Layer, MAX_NEIGHBOURS, Presence, View};
 pub use write::{CountPurpose, Update, Write, Writer, manager_matches};
 

@@ -22,6 +22,8 @@ pub struct Runtime {
     pub adapter_values: BTreeMap<(Name, usize), Answer<Vec<AdapterValue>>>,
     /// By the uid of the HPA.
     pub rescales: Answer<BTreeMap<Name, Vec<Rescale>>>,
+    /// KEDA's latest error about a scaler, by the uid of the ScaledObject.
+    pub scaler_errors: Answer<BTreeMap<Name, String>>,
     pub nodes: Answer<Arc<Nodes>>,
     pub targets: BTreeMap<ObjectRef, TargetDetails>,
 }

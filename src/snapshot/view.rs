@@ -181,7 +181,12 @@ impl<'a> View<'a> {
     }
 
     pub fn referrers<T: Facts>(&self, id: &ObjectRef) -> Vec<&'a T> {
-        self.query(
+        self.referrers_up_to(usize::MAX, id)
+    }
+
+    pub fn referrers_up_to<T: Facts>(&self, limit: usize, id: &ObjectRef) -> Vec<&'a T> {
+        self.query_up_to(
+            limit,
             |inventory| inventory.referring_to(id),
             |object| Links::of(object).references().any(|to| *to == *id),
         )
@@ -189,16 +194,16 @@ impl<'a> View<'a> {
 
     /// The Services, PDBs or workloads whose selector matches these pod labels.
     pub fn selecting<T: Facts>(&self, labels: &Labels) -> Vec<&'a T> {
+        self.selecting_up_to(max_matches::<T>(), labels)
+    }
+
+    pub fn selecting_up_to<T: Facts>(&self, limit: usize, labels: &Labels) -> Vec<&'a T> {
         let selects = |object: &Object| {
             Links::of(object)
                 .selector
                 .is_some_and(|selector| selector.matches(labels))
         };
-        self.query_up_to(
-            max_matches::<T>(),
-            |inventory| inventory.selecting::<T>(labels),
-            selects,
-        )
+        self.query_up_to(limit, |inventory| inventory.selecting::<T>(labels), selects)
     }
 
     /// The pods that a selector matches, or the workloads whose own template it matches.
@@ -253,6 +258,7 @@ impl<'a> View<'a> {
         };
         let mut others: Vec<&Workload> = match written {
             Written::Hpa(hpa) => return vec![hpa.target.clone()],
+            Written::ScaledJob(job) => return vec![job.meta.id.clone()],
             Written::Workload(workload) => {
                 let selecting = workload
                     .template
@@ -307,7 +313,9 @@ impl<'a> View<'a> {
                 }
                 services
             }
-            Written::Hpa(_) | Written::Workload(_) | Written::Pod(_) => BTreeSet::new(),
+            Written::Hpa(_) | Written::Workload(_) | Written::Pod(_) | Written::ScaledJob(_) => {
+                BTreeSet::new()
+            }
         }
     }
 
@@ -327,6 +335,7 @@ impl<'a> View<'a> {
             let Meta { id, owner, .. } = object.meta();
             match object {
                 Object::Hpa(hpa) => targets.insert(&hpa.target),
+                Object::ScaledJob(_) => targets.insert(id),
                 _ if id.kind.is_judged_as_pods() && owner.is_some() => continue,
                 Object::Workload(_) | Object::Pod(_) if id.kind.is_judged() => targets.insert(id),
                 _ => continue,

@@ -1,6 +1,6 @@
 //! Healthy applications of a realistic size, and a cluster full of them.
 
-use crate::{Api, Cluster, Outcome, block_on};
+use crate::{Api, Cluster, Crd, Outcome, block_on};
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -57,6 +57,24 @@ pub fn hpa(name: &str, target: &str) -> Value {
             "minReplicas": 1, "maxReplicas": 10, "metrics": [{"type": "Resource", "resource": cpu}],
         },
     })
+}
+
+/// It follows cpu and a queue, and has the HPA of its own name.
+pub fn scaled_object(name: &str) -> Value {
+    let queue = json!({
+        "type": "rabbitmq", "authenticationRef": {"name": "broker"},
+        "metadata": {"queueName": name, "mode": "QueueLength", "value": "20"},
+    });
+    let cpu = json!({"type": "cpu", "metricType": "Utilization", "metadata": {"value": "70"}});
+    let mut scaled_object = Crd::SCALED_OBJECT.object(name, json!({
+        "scaleTargetRef": {"name": name}, "minReplicaCount": 1, "maxReplicaCount": 10, "triggers": [queue, cpu],
+        "advanced": {"horizontalPodAutoscalerConfig": {"name": name}},
+    }));
+    scaled_object["metadata"]["annotations"] =
+        json!({"scaledobject.keda.sh/transfer-hpa-ownership": "true"});
+    let condition = |r#type, reason| json!({"type": r#type, "status": "True", "reason": reason});
+    scaled_object["status"] = json!({"conditions": [condition("Ready", "ScaledObjectReady"), condition("Active", "ScalerActive")]});
+    scaled_object
 }
 
 /// A Deployment with its HPA, Service and Ingress.

@@ -31,8 +31,16 @@ fn borrowing(name: &str, lender: &Value) -> Value {
     )
 }
 
-fn by_keda(hpa: &Value) -> Value {
-    hpa.controlled_by("keda.sh/v1alpha1", "ScaledObject", "queue")
+/// The garbage collector would delete an HPA whose owner is made up, so this stores one. It is
+/// paused, and so is no autoscaler by itself.
+fn by_keda(ns: &Namespace, hpa: &Value) -> Value {
+    let spec = json!({"scaleTargetRef": hpa["spec"]["scaleTargetRef"]});
+    let owner = Crd::SCALED_OBJECT.object("queue", spec);
+    ns.given([&owner.annotation("autoscaling.keda.sh/paused", "true")]);
+    with_stored_owner(
+        ns,
+        &hpa.controlled_by("keda.sh/v1alpha1", "ScaledObject", "queue"),
+    )
 }
 
 #[test]
@@ -314,7 +322,7 @@ fn a_deployment_can_be_wound_down_beside_the_rollout_that_borrows_from_it() {
 fn keda_may_scale_from_zero_but_may_not_add_a_second_hpa() {
     let (ns, web) = (namespace(), deployment("web").set("/spec/replicas", 0));
     ns.given([&web]);
-    let keda = by_keda(&hpa("keda-hpa-queue", &web));
+    let keda = by_keda(&ns, &hpa("keda-hpa-queue", &web));
     ns.create(&keda).assert_clean();
     ns.delete(&keda).assert_clean();
 
@@ -329,8 +337,8 @@ fn keda_may_scale_from_zero_but_may_not_add_a_second_hpa() {
 #[test]
 fn kedas_hpa_only_warns_about_a_target_that_cannot_scale() {
     let target = deployment("web").set("/kind", "DaemonSet");
-    namespace()
-        .create(&by_keda(&hpa("keda", &target)))
+    let ns = namespace();
+    ns.create(&by_keda(&ns, &hpa("keda", &target)))
         .assert_warned("unscalable-target", &["no /scale"]);
 }
 

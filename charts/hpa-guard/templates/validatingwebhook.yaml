@@ -96,7 +96,8 @@ webhooks:
         (list "gateway.networking.x-k8s.io" "v1alpha1" "xbackendtrafficpolicies")
         (list "gateway.envoyproxy.io" "v1alpha1" "backendtrafficpolicies")
         (list "networking.istio.io" "v1" "destinationrules")
-        (list "route.openshift.io" "v1" "routes") }}
+        (list "route.openshift.io" "v1" "routes")
+        (list "keda.sh" "v1alpha1" "scaledjobs") }}
       {{- include "hpa-guard.webhookRule" (prepend . "CREATE, UPDATE") | nindent 6 }}
       {{- end }}
     matchConditions:

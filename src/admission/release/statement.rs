@@ -1,9 +1,11 @@
 //! The statements that a plan is made of, and the digest that each is stored as.
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 
 use crate::model::{
-    Balancer, Digest, Hpa, Meta, Name, Object, Pod, Route, Service, Workload, Written,
+    Balancer, Digest, Hpa, Meta, Name, Object, Pod, PodTemplate, Route, ScaledJob, Service,
+    Workload, Written,
 };
 use crate::rules::Finding;
 
@@ -95,6 +97,7 @@ fn written_facts(written: Written) -> String {
             replica_failure: _,
         }) => {
             let rollout = (blue_green, workload_ref, scales_down_referenced);
+            let template = template.as_ref().map(template_facts);
             format!("{:?}", (selector, template, rollout))
         }
         Written::Service(Service {
@@ -127,5 +130,23 @@ fn written_facts(written: Written) -> String {
             placement: _,
             status: _,
         }) => format!("{:?}", (labels, spec)),
+        Written::ScaledJob(ScaledJob {
+            triggers,
+            template,
+            meta: _,
+        }) => format!("{:?}", (triggers, template_facts(template))),
     }
+}
+
+fn template_facts(template: &PodTemplate) -> impl Debug {
+    let PodTemplate {
+        labels,
+        annotations,
+        spec,
+        pvcs,
+        // Mutating webhooks often add to these, which would make the write look unplanned.
+        variables: _,
+        shutdown: _,
+    } = template;
+    (labels, annotations, spec, pvcs)
 }

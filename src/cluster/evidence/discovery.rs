@@ -174,6 +174,7 @@ pub(super) async fn api_services(api: &Api) -> Result<Vec<Object>, ApiError> {
                 group: Name::new(&group.name),
                 version: version.into(),
                 outage: is_down.then(|| Name::new_static("ServiceUnavailable")),
+                service: None,
             }));
         }
     }

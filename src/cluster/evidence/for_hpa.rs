@@ -5,7 +5,7 @@ use futures::future::join_all;
 
 use super::for_namespace::watched;
 use super::{Cluster, Evidence, LARGE_NAMESPACE};
-use crate::model::{Hpa, Kind, Kinds, ObjectRef, Trouble};
+use crate::model::{Hpa, Kind, Kinds, Object, ObjectRef, Trouble};
 
 /// These are read by name anyway.
 const NEVER_LISTED: Kinds = enum_set!(
@@ -14,6 +14,7 @@ const NEVER_LISTED: Kinds = enum_set!(
         | Kind::Rollout
         | Kind::DaemonSet
         | Kind::CronJob
+        | Kind::ScaledJob
         | Kind::Pvc
         | Kind::BackendConfig
         | Kind::KongUpstreamPolicy
@@ -47,12 +48,17 @@ impl Cluster {
         let namesakes: Vec<ObjectRef> = crowded
             .iter()
             .map(|kind| ObjectRef::new(kind, hpa.target.name.clone()))
+            .chain(hpa.scaled_object_id())
             .collect();
         tokio::join!(
             reader.namespace(),
             join_all(namesakes.iter().map(|id| reader.get(id)))
         );
         reader.for_change(&hpa.clone().into(), false).await;
+        let owner = reader.look(|view| view.object(&hpa.scaled_object_id()?).found().cloned());
+        if let Some(triggers) = owner.as_ref().and_then(Object::triggers) {
+            reader.for_triggers(triggers).await;
+        }
         reader.rest_of_the_pods(&hpa.target).await;
         (reader.finish(), crowded)
     }

@@ -131,7 +131,7 @@ impl Cluster {
         for kind in (watched() | UNWATCHED | Kind::ControllerRevision) - self.index.synced() {
             list(kind).await.ok();
         }
-        Arc::make_mut(&mut self.environment.lock()).homes = self.index.homes_of_missing_targets();
+        Arc::make_mut(&mut self.environment.lock()).homes = self.index.homes_of_missing_objects();
         Ok(self.index.namespace_names())
     }
 
@@ -150,8 +150,12 @@ impl Cluster {
         let reader = self.begin(name).await;
         self.around_targets(&reader).await;
         // These may hold further targets. Whoever may not read them gets the rest without a note.
-        let further =
-            UNWATCHED | Kind::DaemonSet | Kind::CronJob | Kind::Rollout | Kind::ScaledObject;
+        let further = UNWATCHED
+            | Kind::DaemonSet
+            | Kind::CronJob
+            | Kind::Rollout
+            | Kind::ScaledObject
+            | Kind::ScaledJob;
         let rare = Kind::Job | Kind::ReplicationController;
         for kind in further - rare - reader.tried() {
             reader.list_if_allowed(kind).await;

@@ -12,8 +12,8 @@ use serde_json::Value;
 use super::{Cluster, Evidence};
 use crate::cluster::{ApiError, ReadFailure, Url};
 use crate::model::{
-    self, AdapterValue, Hpa, Kind, Metric, MetricsApi, Name, Node, Object, ObjectRef, Pod,
-    PodUsage, Rescale, Selector, Source,
+    self, AdapterValue, Hpa, KedaEvent, Kind, Metric, MetricsApi, Name, Node, Object, ObjectRef,
+    Pod, PodUsage, Rescale, Selector, Source,
 };
 use crate::scaling::{NodeAutoscaler, Nodes, excludes};
 use crate::snapshot::{Answer, Runtime, Snapshot, TargetDetails, View};
@@ -29,16 +29,15 @@ impl Cluster {
         let (view, mut runtime) = (evidence.view(), runtime_of(evidence));
         let events = format!("involvedObject.uid={},", hpa.meta.uid);
         runtime.rescales = self.rescales(&hpa.meta.namespace, &events).await;
+        runtime.scaler_errors = self.scaler_errors(&view).await;
         let workload = Snapshot::new(&view, &hpa.target, None).workload.found();
         let Some(selector) = workload.and_then(|it| view.selector_of(it)) else {
             return runtime;
         };
         runtime.usage = self.usage(&view, selector).await;
-        for metric in hpa
-            .metrics
-            .iter()
-            .filter(|it| it.source.api() != MetricsApi::Resource)
-        {
+        // Asking KEDA would make it poll, and its errors quote a trigger's values.
+        let is_asked = |it: &&Metric| it.source.api() != MetricsApi::Resource && !hpa.is_by_keda();
+        for metric in hpa.metrics.iter().filter(is_asked) {
             let values = self.adapter_values(&view, metric, selector).await;
             runtime
                 .adapter_values
@@ -86,6 +85,7 @@ impl Cluster {
             return runtime;
         }
 
+        runtime.scaler_errors = self.scaler_errors(&view).await;
         let has_events = |hpa: &&Hpa| {
             (hpa.status.last_scale_time)
                 .is_some_and(|at| runtime.now.duration_since(at) < EVENTS_LAST)
@@ -190,6 +190,23 @@ impl Cluster {
             }
             by_hpa
         })
+    }
+
+    async fn scaler_errors(&self, view: &View<'_>) -> Answer<BTreeMap<Name, String>> {
+        if !view.all::<Hpa>().into_iter().any(Hpa::is_failing_in_keda) {
+            return Answer::NotAsked;
+        }
+        let url = Url::root("/api/v1").within(Some(view.namespace.name()));
+        let url = url
+            .join("events")
+            .param("fieldSelector", "reason=KEDAScalerFailed");
+        self.list_as::<KedaEvent>("events", url)
+            .await
+            .map(|mut events| {
+                events.sort_by_key(|event| event.last);
+                let events = events.into_iter();
+                events.map(|it| (it.object_uid, it.message)).collect()
+            })
     }
 
     async fn target_details(

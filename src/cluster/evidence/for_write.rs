@@ -11,7 +11,9 @@ use futures::future::join_all;
 use tokio::join;
 
 use super::Reader;
-use crate::model::{Hpa, Kind, Kinds, Object, ObjectRef, Pod, Service, Workload, Written};
+use crate::model::{
+    Hpa, Kind, Kinds, Object, ObjectRef, Pod, Service, Triggers, Workload, Written,
+};
 use crate::rules::Finding;
 use crate::snapshot::{ConfigSource, INJECTORS, MAX_NEIGHBOURS, Snapshot, affinities_through};
 
@@ -85,6 +87,7 @@ impl Reader<'_> {
         match object.as_written() {
             Some(Written::Hpa(hpa)) => self.for_hpa(hpa).await,
             Some(Written::Workload(workload)) => self.for_workload(workload).await,
+            Some(Written::ScaledJob(job)) => self.for_triggers(&job.triggers).await,
             Some(Written::Pod(_)) => self.list(Kind::LimitRange).await,
             Some(written @ (Written::Service(_) | Written::Route(_) | Written::Balancer(_))) => {
                 self.for_traffic(object, written).await
@@ -114,6 +117,15 @@ impl Reader<'_> {
         };
         join!(self.list_autoscalers(), target, self.custom_metrics(hpa));
         self.neighbours(&hpa.target).await;
+        if let Some(triggers) = hpa.triggers() {
+            self.for_triggers(triggers).await;
+        }
+    }
+
+    pub(super) async fn for_triggers(&self, triggers: &Triggers) {
+        let authentications = triggers.authentications().cloned();
+        self.get_each(authentications.chain(triggers.services()).collect())
+            .await;
     }
 
     async fn for_workload(&self, workload: &Workload) {

@@ -18,6 +18,9 @@ pub(super) fn check(situation: &Situation) -> Vec<Blocker> {
 
 fn unavailable(situation: &Situation, reading: &Reading) -> Option<Blocker> {
     let failure = reading.outcome.as_ref().err()?;
+    if reading.metric.source == Source::External && situation.has_failing_scaler() {
+        return None;
+    }
     let mut problem = format!(
         "metric {} has no value: {failure}",
         reading.metric.full_name()

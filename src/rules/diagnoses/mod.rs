@@ -12,6 +12,7 @@ mod capacity;
 mod decision;
 mod events;
 mod idle;
+mod keda;
 mod metrics;
 mod pods;
 mod reach;
@@ -54,6 +55,7 @@ pub enum BlockerId {
     Paused,
     Conflict,
     ScaleRefused,
+    ScalerFailing,
     IdleUsage,
     Quota,
     Unschedulable,
@@ -66,8 +68,9 @@ pub enum BlockerId {
     Stabilizing,
 }
 
-const CHECKS: [fn(&Situation) -> Vec<Blocker>; 8] = [
+const CHECKS: [fn(&Situation) -> Vec<Blocker>; 9] = [
     target::check,
+    keda::check,
     events::check,
     idle::check,
     capacity::check,
@@ -78,13 +81,15 @@ const CHECKS: [fn(&Situation) -> Vec<Blocker>; 8] = [
 ];
 
 impl<'a> Diagnosis<'a> {
-    /// `hpa` is the stored HPA itself, even where a ScaledObject has made it.
+    /// `hpa` is the stored HPA itself, even where a ScaledObject has made it. It is a ScaledObject
+    /// only where that has none.
     pub fn of(snapshot: &'a Snapshot<'a>, hpa: &'a Hpa, runtime: &'a Runtime) -> Self {
         let situation = Situation::new(snapshot, hpa, runtime);
-        let mut blockers = match target::is_out_of_play(&situation) {
-            Some(only) => vec![only],
-            None => CHECKS.iter().flat_map(|check| check(&situation)).collect(),
-        };
+        let mut blockers =
+            match target::is_out_of_play(&situation).or_else(|| keda::has_no_hpa(&situation)) {
+                Some(only) => vec![only],
+                None => CHECKS.iter().flat_map(|check| check(&situation)).collect(),
+            };
         blockers.extend(target::unexplained_complaint(&situation, &blockers));
         blockers.sort_by_key(|blocker| blocker.id);
         // A repeat has the fixes of its finding, which were tried as that.

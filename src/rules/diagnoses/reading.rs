@@ -2,7 +2,7 @@
 //! status.
 
 use super::Situation;
-use crate::model::{AdapterValue, Measure, Metric, MetricsApi, Quantity, Sample, Samples};
+use crate::model::{AdapterValue, Kind, Measure, Metric, MetricsApi, Quantity, Sample, Samples};
 use crate::scaling::{self, Counts, NoValue, Proposal, count};
 use crate::snapshot::Answer;
 
@@ -45,7 +45,12 @@ fn propose(situation: &Situation, position: usize, metric: &Metric) -> Result<Pr
         current,
         ..
     } = *situation;
-    let target = metric.measure.ok_or(other("its target has no amount"))?;
+    let target = match metric.measure {
+        Some(target) => target,
+        // The target of a trigger is known only from the HPA that KEDA makes.
+        None if hpa.meta.id.kind == Kind::ScaledObject => return Err(NoValue::Unseen),
+        None => return Err(other("its target has no amount")),
+    };
     let samples = match metric.source.api() {
         _ if situation.own_pods.is_none() => Answer::NotAsked,
         MetricsApi::Resource => runtime.usage.as_ref().map(|usage| {

@@ -2,7 +2,7 @@
 
 use super::decision::Decision;
 use super::{Reach, Reading, reading};
-use crate::model::{Amounts, Hpa, Kind, Meta, Metric, Name, Pod, Quantity, Resource};
+use crate::model::{Amounts, Hpa, KedaStatus, Kind, Meta, Metric, Name, Pod, Quantity, Resource};
 use crate::rules::{Action, Edit, Fault, Field, Finding, Fix, Level, RuleId, Settings, Trial};
 use crate::scaling::{Controller, count};
 use crate::snapshot::{Runtime, Snapshot};
@@ -132,8 +132,25 @@ impl<'a> Situation<'a> {
         reported.find_map(|reading| reading.use_per_pod(self))
     }
 
+    /// The ScaledObject that it is, or that has made it.
+    pub(super) fn scaled_object(&self) -> Option<&'a Hpa> {
+        match self.hpa.scaled_object_id() {
+            Some(id) => self.snapshot.view.get(&id).found(),
+            None => self.hpa.triggers().and(Some(self.hpa)),
+        }
+    }
+
+    pub fn keda_status(&self) -> Option<&'a KedaStatus> {
+        self.scaled_object()?.status.keda.as_deref()
+    }
+
+    /// Whether KEDA's own error accounts for an external metric that has no value.
+    pub(super) fn has_failing_scaler(&self) -> bool {
+        self.scaled_object().is_some_and(Hpa::is_failing_in_keda)
+    }
+
     /// The object that people edit: KEDA would undo a change to its HPA.
-    pub(super) fn author(&self) -> Meta {
+    pub fn author(&self) -> Meta {
         let Some(id) = self.hpa.scaled_object_id() else {
             return self.hpa.meta.clone();
         };

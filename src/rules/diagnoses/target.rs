@@ -38,6 +38,7 @@ pub(super) fn unexplained_complaint(
     let see_its_events = format!("see its events: {}", situation.describe_command());
     let (id, fix) = match complaint.about {
         Trouble::Target => (BlockerId::NoTarget, see_its_events),
+        Trouble::Metric if situation.has_failing_scaler() => return None,
         Trouble::Metric => (BlockerId::MetricUnavailable, see_its_events),
         Trouble::SharedPods => (
             BlockerId::Conflict,

@@ -31,6 +31,8 @@ pub enum Action {
     /// Sets `selectPolicy: Max`, and these policies unless there are none.
     SetPolicies(Direction, Vec<ScalingPolicy>),
     RemoveIdleReplicas,
+    /// Removes the annotations that pause a ScaledObject.
+    Resume(Vec<&'static str>),
     SetResources(Box<NewResources>),
     SetPodAnnotation(&'static str, String),
     /// Sets an entry of a quota's `hard`.

@@ -123,6 +123,11 @@ fn edit_hpa(mut hpa: Hpa, action: &Action) -> Hpa {
                 *idle_replicas = None;
             }
         }
+        Action::Resume(_) => {
+            if let Some(Keda::ScaledObject { pause, .. }) = hpa.keda.as_deref_mut() {
+                *pause = None;
+            }
+        }
         _ => {}
     }
     hpa.metrics = metrics.into();

@@ -96,6 +96,14 @@ impl Edit {
             Action::RemoveIdleReplicas => {
                 vec![at("spec.idleReplicaCount").change(Operation::Remove)]
             }
+            Action::Resume(annotations) => {
+                let remove = |key: &&str| {
+                    at("metadata.annotations")
+                        .key(key)
+                        .change(Operation::Remove)
+                };
+                annotations.iter().map(remove).collect()
+            }
             Action::SetPodAnnotation(key, value) => {
                 vec![
                     template(kind)

@@ -18,6 +18,9 @@ fn examples_and_edge_cases() {
         )
     };
     let keda = || scaled_object("", "");
+    let failed =
+        "status: {conditions: [{type: Ready, status: 'False', reason: ScaledObjectCheckFailed}]}";
+    let broken = keda().replace("spec:", &format!("{failed}, spec:"));
     check_rule(
         RuleId::DuplicateHpa,
         &[
@@ -66,6 +69,25 @@ fn examples_and_edge_cases() {
                 keda() + &scaler() + THEN + &by_keda("other"),
                 &["deny"],
             ),
+            (
+                "KEDA makes its HPA beside one that it overlooks",
+                keda() + &overlooked("web") + THEN + &by_keda("other"),
+                &["warn"],
+            ),
+            (
+                "a stopgap beside a broken ScaledObject",
+                broken + THEN + &scaler(),
+                &["warn"],
+            ),
+            (
+                "an HPA beside a ScaledObject that is being deleted",
+                scaled_object("deletionTimestamp: '2026-01-01T00:00:00Z'", "")
+                    + &by_keda("other")
+                    + THEN
+                    + &scaler(),
+                &["warn"],
+            ),
+            ("leaving KEDA", keda() + THEN + &scaler(), &["deny"]),
         ],
     );
 }

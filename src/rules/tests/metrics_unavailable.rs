@@ -11,6 +11,10 @@ fn examples_and_edge_cases() {
         );
         object("apiregistration.k8s.io/v1", "APIService", "", &rest)
     };
+    let served_by = |name: &str| {
+        let service = format!("spec: {{service: {{namespace: ops, name: {name}}}, ");
+        adapter("True").replace("spec: {", &service) + &scaled_object("", "")
+    };
     check_rule(
         RuleId::MetricsUnavailable,
         &[
@@ -20,6 +24,16 @@ fn examples_and_edge_cases() {
                 &["warn"],
             ),
             ("an adapter that is up", adapter("True") + &external, &[]),
+            (
+                "KEDA serves a ScaledObject",
+                served_by("keda-operator-metrics-apiserver"),
+                &[],
+            ),
+            (
+                "another adapter has taken the API",
+                served_by("vendor-adapter"),
+                &["warn"],
+            ),
         ],
     );
 }

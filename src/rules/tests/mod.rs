@@ -1,15 +1,19 @@
 //! The rules without a cluster: one file and one snapshot a rule.
 //! The end-to-end tests prove the same through a real API server.
 
+mod abrupt_scale_down;
 mod duplicate_hpa;
 mod foreign_pods;
 mod hashed_sessions;
 mod idle_replicas;
 mod injectors;
 mod invalid_hpa;
+mod invalid_trigger;
+mod keda_answers;
 mod managed_target;
 mod metric_target_mismatch;
 mod metrics_unavailable;
+mod missing_credentials;
 mod missing_request;
 mod missing_target;
 mod no_requests;
@@ -26,6 +30,7 @@ mod scaling_paused;
 mod single_writer_volume;
 mod sticky_sessions;
 mod unknown_metric;
+mod unreachable_trigger;
 mod unreachable_utilization;
 mod unscalable_target;
 mod unusable_metric;
@@ -100,7 +105,8 @@ fn world_for(rule: RuleId, yaml: &str) -> World {
         .policy
         .levels
         .with(RuleLevel(RuleId::ReplicaBounds, Level::Deny));
-    if matches!(rule, RuleId::IdleReplicas | RuleId::UnknownMetric) {
+    if matches!(rule, RuleId::IdleReplicas | RuleId::UnknownMetric) || rule.rule().is_about_triggers
+    {
         world.policy.levels = world
             .policy
             .levels
@@ -250,6 +256,11 @@ fn scaled_object(metadata: &str, fields: &str) -> String {
     let spec =
         format!("spec: {{scaleTargetRef: {{name: web}}, triggers: [{{type: cron}}], {fields}}}");
     object("keda.sh/v1alpha1", "ScaledObject", metadata, &spec)
+}
+
+/// ScaledObject `other` on Deployment `web`, with these triggers.
+fn triggered(triggers: &str) -> String {
+    scaled_object("", "").replace("{type: cron}", triggers)
 }
 
 /// An autoscaled Deployment behind a Service and an Ingress with these annotations.

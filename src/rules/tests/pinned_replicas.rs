@@ -16,6 +16,11 @@ fn examples_and_edge_cases() {
         &[
             ("a declared zero", applied(0) + &scaler(), &[]),
             (
+                "the same under KEDA",
+                applied(0) + &scaled_object("", ""),
+                &["warn"],
+            ),
+            (
                 "the count of a fixed-size HPA",
                 applied(1) + &hpa_with("maxReplicas: 1"),
                 &[],

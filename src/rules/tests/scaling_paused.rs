@@ -21,6 +21,24 @@ fn examples_and_edge_cases() {
                 &[],
             ),
             (
+                "a ScaledObject that is paused at zero",
+                healthy()
+                    + &scaled_object(
+                        "annotations: {autoscaling.keda.sh/paused-replicas: '0'}",
+                        "",
+                    ),
+                &["warn"],
+            ),
+            (
+                "one that is paused at two",
+                healthy()
+                    + &scaled_object(
+                        "annotations: {autoscaling.keda.sh/paused-replicas: '2'}",
+                        "",
+                    ),
+                &[],
+            ),
+            (
                 "a minimum of 3",
                 paused() + &hpa_with("minReplicas: 3, maxReplicas: 5"),
                 &["warn"],

@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use axum::body::Bytes;
-use testbed::{Cluster, ClusterOptions, Guard, GuardOptions, MetricsApi, block_on, wait_for};
+use serde_json::json;
+use testbed::{Cluster, ClusterOptions, Crd, Guard, GuardOptions, MetricsApi, block_on, wait_for};
 
 use super::baselines::Baseline;
 use super::fleet::{self, ENFORCE, SMALL};
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     guard: PathBuf,
     /// How many Deployments, each with an HPA, a Service and an Ingress. A fifth share one
-    /// namespace.
+    /// namespace, and a tenth have a ScaledObject too.
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(100..=100_000))]
     workloads: u32,
 }
@@ -44,6 +45,7 @@ pub fn run(args: Args) -> Result<()> {
     namespaces
         .iter()
         .try_for_each(|(name, size)| fleet::fill(&cluster, name, ENFORCE, *size))?;
+    put_a_tenth_on_keda(&cluster, &namespaces)?;
     let patches = [
         (FIRST_SMALL, fleet::new_image(0)),
         (LARGE, fleet::new_image(0)),
@@ -92,6 +94,22 @@ pub fn run(args: Args) -> Result<()> {
         "MiB",
     ));
     ensure!(met.iter().all(|met| *met), "a goal was missed");
+    Ok(())
+}
+
+fn put_a_tenth_on_keda(cluster: &Cluster, namespaces: &[(String, usize)]) -> Result<()> {
+    Crd::SCALED_OBJECT.install(cluster)?;
+    Crd::TRIGGER_AUTHENTICATION.install(cluster)?;
+    let spec = json!({"secretTargetRef": [{"parameter": "host", "name": "broker", "key": "url"}]});
+    let broker = Crd::TRIGGER_AUTHENTICATION.object("broker", spec);
+    for (namespace, size) in namespaces {
+        let names = (5..*size).step_by(10).map(fleet::name);
+        let objects = names.map(|name| fleet::scaled_object(&name));
+        fleet::create_all(
+            &cluster.api().namespace(namespace),
+            objects.chain([broker.clone()]),
+        )?;
+    }
     Ok(())
 }
 

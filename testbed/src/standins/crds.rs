@@ -49,6 +49,9 @@ impl Crd {
     };
 
     pub const SCALED_OBJECT: Self = Self::plain("keda.sh", "v1alpha1", "ScaledObject");
+    pub const SCALED_JOB: Self = Self::plain("keda.sh", "v1alpha1", "ScaledJob");
+    pub const TRIGGER_AUTHENTICATION: Self =
+        Self::plain("keda.sh", "v1alpha1", "TriggerAuthentication");
 
     /// A kind with no `/scale`.
     pub const fn plain(group: &'static str, version: &'static str, kind: &'static str) -> Self {

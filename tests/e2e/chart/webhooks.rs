@@ -251,7 +251,7 @@ fn bookkeeping_is_not_sent(ns: &Api, object: &Value) {
 /// The parts of annotation keys that the chart's expression searches for.
 fn annotation_patterns() -> Vec<&'static str> {
     let webhook = &Render::plain().one("ValidatingWebhookConfiguration")["webhooks"][0];
-    let expression = webhook["matchConditions"][0]["expression"]
+    let expression = webhook["matchConditions"][1]["expression"]
         .as_str()
         .unwrap();
     let (_, annotations) = expression

@@ -22,6 +22,8 @@ pub fn bed_with_crds() -> &'static Bed {
             Crd::HTTP_ROUTE,
             Crd::WIDGET,
             Crd::SCALED_OBJECT,
+            Crd::SCALED_JOB,
+            Crd::TRIGGER_AUTHENTICATION,
         ] {
             crd.install(&cluster)?;
         }
@@ -49,7 +51,14 @@ pub fn uncounted_widget() -> Value {
 pub fn example_flags(manifest: &Manifest) -> Vec<String> {
     let folder = manifest.path.parent().unwrap();
     let mut flags = manifest.flags.clone();
-    if folder.ends_with("idle-replicas") || folder.ends_with("unknown-metric") {
+    let needs_an_adapter = [
+        "idle-replicas",
+        "unknown-metric",
+        "invalid-trigger",
+        "missing-credentials",
+        "unreachable-trigger",
+    ];
+    if needs_an_adapter.iter().any(|rule| folder.ends_with(rule)) {
         flags.extend(["--rule".into(), "metrics-unavailable=off".into()]);
     }
     flags

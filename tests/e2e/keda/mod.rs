@@ -1,6 +1,10 @@
 //! A ScaledObject is judged as the HPA that it will become. KEDA itself does not run: the tests
 //! write what its operator would.
 
+mod inactive;
+mod status;
+mod triggers;
+
 use testbed::{Crd, Helm};
 
 use crate::support::auditing::*;
@@ -28,6 +32,14 @@ fn made_by_keda(ns: &Namespace, name: &str, owner: &str) -> Value {
         ns,
         &hpa(name, &deployment("web")).controlled_by("keda.sh/v1alpha1", "ScaledObject", owner),
     )
+}
+
+/// With the conditions that KEDA 2.20 writes, each as its type, status, reason and message.
+fn reporting(scaled_object: &Value, conditions: &[[&str; 4]]) -> Value {
+    let conditions = conditions.iter().map(|[r#type, status, reason, message]| {
+        json!({"type": r#type, "status": status, "reason": reason, "message": message})
+    });
+    scaled_object.set("/status/conditions", Value::from_iter(conditions))
 }
 
 #[test]
@@ -158,21 +170,50 @@ fn of_an_hpa_and_a_scaled_object_at_once_exactly_one_lands() {
 }
 
 #[test]
-fn a_helm_release_may_rename_it() {
-    let ns = namespace();
-    ns.helm(
-        Helm::V4,
-        "install shop CHART",
-        &[deployment("web"), scaled_object("old")],
-    )
-    .assert_clean();
+fn a_release_that_kedas_webhook_would_fail_halfway_is_warned_first_and_its_fix_ends_that() {
+    let upgrade = |ns: &Namespace, autoscaler: Value| {
+        ns.helm(
+            Helm::V4,
+            "upgrade -i shop CHART",
+            &[deployment("web"), autoscaler],
+        )
+    };
+    let plain = || hpa("plain", &deployment("web"));
+    let (swapping, adopting) = (namespace(), namespace());
+    upgrade(&swapping, plain()).assert_clean();
+    upgrade(&swapping, scaled_object("old")).assert_warned(
+        DUPLICATE,
+        &[
+            "before HPA plain is deleted",
+            "horizontalPodAutoscalerConfig.name: plain",
+        ],
+    );
+    upgrade(&adopting, plain()).assert_clean();
+    let successor = scaled_object("old")
+        .set(HPA_NAME, "plain")
+        .annotation(TRANSFER, "true");
+    upgrade(&adopting, successor).assert_clean();
+
+    let ns = swapping;
     ns.given([&made_by_keda(&ns, "keda-hpa-old", "old")]);
-    ns.helm(
-        Helm::V4,
-        "upgrade shop CHART",
-        &[deployment("web"), scaled_object("new")],
-    )
-    .assert_admitted();
+    upgrade(&ns, scaled_object("new"))
+        .assert_warned(DUPLICATE, &["kubectl delete scaledobject/old"]);
+    ns.kubectl("delete scaledobject/new hpa/keda-hpa-old --ignore-not-found")
+        .assert_admitted();
+    upgrade(&ns, scaled_object("newer")).assert_clean();
+    // Leaving KEDA takes one release.
+    upgrade(&ns, plain()).assert_clean();
+}
+
+#[test]
+fn whoever_leaves_keda_by_hand_is_told_how() {
+    let (ns, web) = (namespace(), deployment("web"));
+    ns.given([&web, &scaled_object("queue")]);
+    let command = format!("kubectl delete scaledobject/queue -n {}", ns.name);
+    ns.create(&hpa("plain", &web))
+        .assert_denied(DUPLICATE, &["to leave KEDA", &command]);
+    in_a_shell(&bed_with_crds().cluster, &command).assert_admitted();
+    ns.create(&hpa("plain", &web)).assert_clean();
 }
 
 #[test]
