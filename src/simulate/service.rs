@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::play::{Limit, Scaler};
 use super::signal::{Shape, Signal};
 use crate::model::{
-    Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Workload,
+    Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Trouble, Workload,
 };
 use crate::rules::diagnoses::{self, BlockerId, Diagnosis, Reading, Situation};
 use crate::rules::{Fault, Field, RuleId};
@@ -193,6 +193,7 @@ fn is_failing(situation: &Situation, reading: &Reading, is_running: bool) -> boo
         (_, None) => situation.hpa.meta.id.kind == Kind::Hpa,
         (_, Some(target)) if target.amount() <= 0 => true,
         (Err(NoValue::NoRequest { .. } | NoValue::Other(_)), _) if is_running => true,
+        (Err(_), _) if is_running && situation.hpa.status.health.complains_of(Trouble::Metric) => true,
         (Err(_), Some(Measure::Utilization(_))) => {
             situation
                 .snapshot
@@ -308,6 +309,8 @@ fn certain(situation: &Situation, rules: &[RuleId]) -> Option<(&'static str, Fau
 
 fn why_broken(diagnosis: &Diagnosis, follows_load: bool) -> Option<(&'static str, Fault)> {
     let situation = &diagnosis.situation;
+    let is_in_cluster = situation.snapshot.view.runtime.is_some();
+    let is_cpu = |it: &Reading| it.outcome.is_ok() && it.metric.resource() == Some(Resource::Cpu);
     let stops_it = |id| match id {
         BlockerId::NoTarget | BlockerId::Paused | BlockerId::Conflict | BlockerId::ScaleRefused => {
             true
@@ -318,14 +321,15 @@ fn why_broken(diagnosis: &Diagnosis, follows_load: bool) -> Option<(&'static str
             .current
             .iter()
             .any(|it| it.is_ready()),
+        BlockerId::ScalerFailing => is_in_cluster && !situation.readings.iter().any(is_cpu),
         // A pod among the files does not run, so there the rules tell why a metric fails.
-        BlockerId::MetricUnavailable => !follows_load && situation.snapshot.view.runtime.is_some(),
+        BlockerId::MetricUnavailable => !follows_load && is_in_cluster,
         _ => false,
     };
     if let Some(blocker) = diagnosis.blockers.iter().find(|it| stops_it(it.id)) {
         return Some((blocker.id.into(), blocker.fault.clone()));
     }
-    let mut invalid = certain(situation, &[RuleId::InvalidHpa]);
+    let mut invalid = certain(situation, &[RuleId::InvalidHpa, RuleId::InvalidTrigger]);
     if situation.hpa.metrics.len() == 1 {
         invalid = invalid.or_else(|| certain(situation, &[RuleId::UnreachableUtilization]));
     }
@@ -378,6 +382,6 @@ fn startup(snapshot: &Snapshot) -> Option<(i64, StartupSource)> {
     if let Some(median) = history.get(history.len() / 2) {
         return Some((*median, StartupSource::History));
     }
-    let delay = snapshot.template()?.1.probe_delay_seconds;
+    let delay = snapshot.template()?.1.probe_delay.0;
     (delay > 0).then_some((delay.into(), StartupSource::Probes))
 }
