@@ -79,6 +79,8 @@ pub struct Pods {
     pub placed: i32,
     /// Those whose node had to be added.
     pub on_new_nodes: i32,
+    /// Whether any ever needed a new node.
+    pub has_overflowed: bool,
     hosts: Vec<usize>,
     /// The ledger's `releases` when the nodes were last found to be full.
     full_since: Option<u64>,
@@ -267,6 +269,7 @@ impl Ledger<'_> {
         let pods = &mut self.pods[workload];
         if self.growth != Growth::None {
             pods.on_new_nodes += placing - placed;
+            pods.has_overflowed |= placed < placing;
             placed = placing;
         }
         pods.created += admitted;

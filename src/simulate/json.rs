@@ -92,7 +92,7 @@ fn figures(outcome: &Outcome) -> Figures<'_> {
     // These two are properties of the pods, and no limit on their number.
     let limit = outcome
         .limit
-        .filter(|it| !matches!(it, Limit::CpuLimit | Limit::Startup));
+        .filter(|it| !matches!(it, Limit::Throttling | Limit::Startup));
     Figures {
         start_replicas: outcome.start,
         needed_replicas: outcome.needed,

@@ -28,7 +28,7 @@ use std::fmt::Arguments;
 use anyhow::{Result, bail, ensure};
 pub use load::{Load, Timing, factor, seconds};
 use load::{duration, times};
-use play::{Outcome, Scaler, Until, play};
+use play::{Limit, Outcome, Scaler, Until, play};
 use remedy::Remedy;
 pub use service::Scope;
 use service::Service;
@@ -268,7 +268,9 @@ fn fix_all(
                 let quotas = room
                     .accounts_of(index)
                     .filter_map(|it| lacking(room, &ledger, it));
-                let needs_nodes = ledger.peak_overflow.pods > 0 && service.claim.nodes.is_some();
+                let needs_nodes = ledger.pods(index).has_overflowed
+                    || (outcomes[index].limit == Some(Limit::Nodes)
+                        && ledger.peak_overflow.pods > 0);
                 as_fixes(
                     service,
                     changes,

@@ -35,7 +35,7 @@ pub enum Limit {
     Nodes,
     MaxReplicas,
     Behavior,
-    CpuLimit,
+    Throttling,
     Startup,
 }
 
@@ -314,7 +314,7 @@ impl<'s> Run<'s> {
             _ => (scaler
                 .following()
                 .any(|it| it.is_saturated(factor, self.ready)))
-            .then_some(Limit::CpuLimit),
+            .then_some(Limit::Throttling),
         };
         let earlier = self.overload;
         self.overload = Some(Overload {

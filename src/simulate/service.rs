@@ -193,7 +193,9 @@ fn is_failing(situation: &Situation, reading: &Reading, is_running: bool) -> boo
         (_, None) => situation.hpa.meta.id.kind == Kind::Hpa,
         (_, Some(target)) if target.amount() <= 0 => true,
         (Err(NoValue::NoRequest { .. } | NoValue::Other(_)), _) if is_running => true,
-        (Err(_), _) if is_running && situation.hpa.status.health.complains_of(Trouble::Metric) => true,
+        (Err(_), _) if is_running && situation.hpa.status.health.complains_of(Trouble::Metric) => {
+            true
+        }
         (Err(_), Some(Measure::Utilization(_))) => {
             situation
                 .snapshot

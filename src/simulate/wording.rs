@@ -133,7 +133,7 @@ impl Row<'_> {
                 "each sync at most doubles its pods".to_owned()
             }
             (Some(Limit::Behavior), _) => "behavior.scaleUp holds it back".to_owned(),
-            (Some(Limit::CpuLimit), _) => {
+            (Some(Limit::Throttling), _) => {
                 "pods at their cpu limit hide how high the load is".to_owned()
             }
             (Some(Limit::Startup), _) => {
@@ -161,7 +161,7 @@ impl Limit {
             Self::Nodes => "nodes",
             Self::MaxReplicas => "maxReplicas",
             Self::Behavior => "behavior",
-            Self::CpuLimit => "cpu limit",
+            Self::Throttling => "cpu limit",
             Self::Startup => "start-up",
         }
     }

@@ -173,19 +173,33 @@ fn the_hpa_that_keda_made_starts_from_its_status_and_its_scaled_object_gets_the_
     let owner = json!([{"apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "name": "queue", "uid": "1"}]);
     let made = hpa("keda-hpa-queue", &web)
         .set("/metadata/ownerReferences", owner)
-        .set("/spec/metrics", queue("target", json!({"type": "AverageValue", "averageValue": "10"})));
+        .set(
+            "/spec/metrics",
+            queue(
+                "target",
+                json!({"type": "AverageValue", "averageValue": "10"}),
+            ),
+        );
     let api = fill(&cluster, "shop", &[], [&web, &made]);
     let status = json!({"status": {"desiredReplicas": 3, "currentMetrics": queue("current", json!({"averageValue": "20"}))}});
-    api.patch_path(&format!("{}/status", api.path(&made)), &status).assert_admitted();
+    api.patch_path(&format!("{}/status", api.path(&made)), &status)
+        .assert_admitted();
     // No controller runs here, so the pods that share the 60 are made by hand.
     for name in ["a", "b", "c"] {
         let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-1", "uid": "2", "controller": true}]);
-        let pod = web["spec"]["template"].set("/apiVersion", "v1").set("/kind", "Pod");
-        let pod = pod.set("/metadata/name", name).set("/metadata/ownerReferences", owner);
+        let pod = web["spec"]["template"]
+            .set("/apiVersion", "v1")
+            .set("/kind", "Pod");
+        let pod = pod
+            .set("/metadata/name", name)
+            .set("/metadata/ownerReferences", owner);
         api.create(&pod).assert_admitted();
     }
 
-    let outcome = hpa_guard(cluster.kubeconfig(), "simulate queue -n shop --load 2x -o json");
+    let outcome = hpa_guard(
+        cluster.kubeconfig(),
+        "simulate queue -n shop --load 2x -o json",
+    );
     assert_eq!(each(&outcome, "neededReplicas"), json!([12]), "{outcome}");
     let fix = r#"kubectl patch scaledobject/queue -n shop --type merge -p '{"spec":{"maxReplicaCount":12}}'"#;
     assert_eq!(commands(&outcome.json()["hpas"][0]), [fix]);
