@@ -48,19 +48,21 @@ conformance: ## Compare the guard and explain with the real controllers (COUNT=1
 	@$(DEBUG)/testbed releases --guard $(DEBUG)/hpa-guard \
 		--count $(or $(HISTORIES),500) --seed $(or $(SEED),1)
 	@$(DEBUG)/testbed explanations --guard $(DEBUG)/hpa-guard --seed $(or $(SEED),1)
+	HPA_GUARD_PREVIEWS=300 $(CARGO) test --locked --workspace --test e2e preview::generated -- --nocapture
 	@$(DEBUG)/testbed steps --count $(or $(STEPS),300) --seed $(or $(SEED),1) --out $(TARGET_DIR)/steps.jsonl
 	HPA_GUARD_STEPS=$(TARGET_DIR)/steps.jsonl $(CARGO) test --locked --workspace --lib scaling::tests::replay -- --nocapture
 
 docs: ## Regenerate the rule pages in docs/
 	UPDATE_DOCS=1 $(CARGO) test --locked --workspace --lib rule_pages
 
-BENCHES := bench-bursts bench-races bench-webhook bench-findings bench-releases bench-check
+BENCHES := bench-bursts bench-previews bench-races bench-webhook bench-findings bench-releases bench-check
 .PHONY: $(BENCHES)
 
 bench: ## Run every benchmark below but the soak, and fail if any misses a goal (Linux)
 	@$(MAKE) --keep-going --jobs=1 $(BENCHES)
 
 bench-bursts: ## Measure what a release costs, and count wrong verdicts in bursts
+bench-previews: ## The same with the pod preview on
 bench-races: ## Send racing writes to two replicas (RELEASED=an earlier binary, for one of them)
 bench-webhook: ## Measure CPU, memory and latency with 10,000 workloads, beside OPA
 bench-findings: ## Measure the audit's memory in namespaces with very many findings
@@ -68,10 +70,11 @@ bench-releases: ## Measure the guard's memory with twenty large Helm releases at
 bench-check: ## Measure how `check` grows from 1,000 workloads to 10,000
 soak: ## Churn objects for 10 minutes, and check that memory stays flat (Linux)
 bench-races: FLAGS = $(if $(RELEASED),--released $(RELEASED))
+bench-previews: FLAGS = --pod-preview
 $(BENCHES) soak:
 	@scripts/setup-tools kubernetes-1.34 helm-3 helm-4 opa
 	$(CARGO) build --locked --release --workspace --bins
-	@$(RELEASE)/testbed $@ --guard $(RELEASE)/hpa-guard $(FLAGS)
+	@$(RELEASE)/testbed $(@:bench-previews=bench-bursts) --guard $(RELEASE)/hpa-guard $(FLAGS)
 
 FUZZ_SECONDS ?= 300
 fuzz: ## Run each fuzz target for 5 minutes (needs cargo-fuzz)

@@ -45,7 +45,7 @@ rules:
     resources: [namespaces, services, limitranges, resourcequotas, persistentvolumeclaims]
     verbs: [get, list, watch]
   - apiGroups: ["admissionregistration.k8s.io"]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
     verbs: [get, list, watch]
   - apiGroups: ["apiregistration.k8s.io"]
     resources: [apiservices]
@@ -127,10 +127,6 @@ rules:
     resources: [configmaps]
     resourceNames: [linkerd-config, istio-sidecar-injector]
     verbs: [get]
-  # Whether something may still change the objects of a Helm release.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingadmissionpolicies]
-    verbs: [list]
   # Whether metrics-server delivers.
   - apiGroups: [metrics.k8s.io]
     resources: [pods]

@@ -32,7 +32,7 @@ static SHOP: LazyLock<World> = LazyLock::new(|| {
 });
 
 pub fn review(bytes: &[u8]) {
-    let Ok(review) = Review::parse(bytes) else {
+    let Ok(review) = Review::parse(bytes, true) else {
         return;
     };
     if let Request::Release(release) = &review.request {

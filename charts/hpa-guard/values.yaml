@@ -74,6 +74,11 @@ preserveReplicas:
   # labelled hpa-guard.io/replicas=preserve. It always fails open.
   enabled: false
 
+podPreview:
+  # Dry-runs a workload's pod, to see what other webhooks and policies add to it. The guard gets the right to create
+  # pods, and a ValidatingAdmissionPolicy that confines it to dry runs. This needs Helm's hooks.
+  enabled: false
+
 audit:
   # How often one replica judges what is already stored. 0 turns that off.
   interval: 1m

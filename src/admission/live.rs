@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use super::racing::{Rival, overlapping_rivals, pending_write, rivals};
 use super::release::Plan;
 use super::rollback::detect_rollbacks;
-use super::{Guard, Reply};
-use crate::cluster::{ApiError, Attempt, Held, Pending, Reader, Side, TargetLease};
+use super::{Guard, Reply, WriteRequest};
+use crate::cluster::{ApiError, Held, Pending, Reader, Side, TargetLease};
 use crate::metrics::{Incomplete, LeaseOutcome};
 use crate::model::{Hpa, Kind, ObjectRef};
 use crate::policy::{Change, Mode, Verdict};
@@ -20,7 +20,7 @@ use crate::policy::{Change, Mode, Verdict};
 pub(super) struct LiveReview<'a> {
     pub guard: &'a Guard,
     pub change: Change,
-    pub attempt: &'a Attempt,
+    pub request: &'a WriteRequest,
     pub plan: Option<&'a Plan>,
     pub reader: &'a Reader<'a>,
     pub deadline: Instant,
@@ -52,9 +52,14 @@ impl LiveReview<'_> {
     }
 
     async fn lock_and_read(&self) -> Option<Held> {
-        let pending = self
-            .reader
-            .look(|view| pending_write(&self.guard.policy, &self.change, self.attempt, view));
+        let pending = self.reader.look(|view| {
+            pending_write(
+                &self.guard.policy,
+                &self.change,
+                &self.request.attempt,
+                view,
+            )
+        });
         let Some(pending) = pending else {
             // The Leases name the HPAs that a list would have found.
             if !self.reader.lists(Kind::Hpa) && !self.change.is_neutral() {
@@ -181,7 +186,29 @@ impl LiveReview<'_> {
         self.reader
             .for_change(&self.change.object, self.change.is_neutral())
             .await;
+        if self.reader.previews_pods() {
+            Box::pin(self.preview_pods()).await;
+            if self.reader.doubt_previews(self.judge().would_deny()) {
+                Box::pin(self.preview_pods()).await;
+            }
+        }
         self.confirm().await;
+    }
+
+    async fn preview_pods(&self) {
+        let mut workloads = self.reader.unpreviewed(
+            self.change
+                .target()
+                .map(|id| (id.clone(), !self.change.is_neutral())),
+        );
+        for workload in workloads
+            .iter_mut()
+            .filter(|it| it.holder.id == *self.change.object.id())
+        {
+            let manifest = self.request.manifest.as_deref();
+            workload.manifest = manifest.and_then(|text| serde_json::from_str(text).ok());
+        }
+        self.reader.preview(workloads).await;
     }
 
     /// Clearing one denial may bring out the next.

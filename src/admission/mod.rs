@@ -26,7 +26,9 @@ pub use reply::Reply;
 use tokio::time::Instant;
 pub use turns::Turns;
 
-use crate::cluster::{Api, Attempt, Events, Index, PlanLeases, RevisionLeases, TargetLeases};
+use crate::cluster::{
+    Api, Attempt, Events, Index, PlanLeases, Previewer, RevisionLeases, TargetLeases,
+};
 use crate::metrics::{Answer, AnsweredFrom, Label, Metrics};
 use crate::model::{DecodeError, Kind, Name};
 use crate::policy::{Change, Policy};
@@ -39,6 +41,7 @@ pub struct Guard {
     pub leases: TargetLeases,
     pub plans: PlanLeases,
     pub revisions: RevisionLeases,
+    pub previewer: Option<Previewer>,
     pub turns: Turns,
     pub events: Events,
     pub metrics: Arc<Metrics>,
@@ -96,6 +99,8 @@ pub struct WriteRequest {
     pub kind: Kind,
     pub change: Result<Change, Unreadable>,
     pub attempt: Attempt,
+    /// The whole of a changed workload, where its pod may be previewed.
+    pub manifest: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -11,7 +11,7 @@ use crate::cluster::Reader;
 use crate::metrics::{AnsweredFrom, Incomplete};
 use crate::model::{Kinds, Name, Purpose};
 use crate::policy::{Change, Changes, Mode, Softened, Verdict};
-use crate::snapshot::View;
+use crate::snapshot::{Previews, View};
 
 impl Guard {
     /// `None` when the namespace has not opted in.
@@ -36,9 +36,9 @@ impl Guard {
                     let review = LiveReview {
                         guard: self,
                         change: change.clone(),
-                        attempt: &request.attempt,
+                        request,
                         plan: plan.as_ref(),
-                        reader: &Reader::new(&self.api, &self.index, namespace, deadline),
+                        reader: &self.reader(namespace, deadline),
                         deadline,
                     };
                     review.answer().await
@@ -56,11 +56,16 @@ impl Guard {
         cause: &str,
         deadline: Instant,
     ) -> Option<Reply> {
-        let reader = Reader::new(&self.api, &self.index, namespace, deadline);
+        let reader = self.reader(namespace, deadline);
         match self.confirmed_mode(&reader).await {
             Mode::Off => self.reply_to_failed_reads(&reader),
             mode => Some(self.reply_incomplete(what, namespace, cause, mode)),
         }
+    }
+
+    pub(super) fn reader(&self, namespace: &Name, deadline: Instant) -> Reader<'_> {
+        Reader::new(&self.api, &self.index, namespace, deadline)
+            .with_previewer(self.previewer.as_ref())
     }
 
     pub(super) async fn take_turn(&self, lane: Lane, deadline: Instant) -> Option<Turn<'_>> {
@@ -95,8 +100,19 @@ impl Guard {
         let environment = self.index.environment();
         self.index.with_layer(namespace.name(), |index| {
             let view = View::new(vec![index], &namespace, &environment);
+            let previews = self.remembered_previews(change, &view);
+            let view = View {
+                previews: previews.as_ref(),
+                ..view
+            };
             Some(self.judge_write(change, plan, &view, Kinds::empty()))
         })
+    }
+
+    fn remembered_previews(&self, change: &Change, view: &View) -> Option<Previews> {
+        let previewer = self.previewer.as_ref()?;
+        let (holder, _) = view.template_of(view.get(change.target()?).found()?)?;
+        Some(previewer.recall(holder, || view.mutators_version()))
     }
 
     /// Every route's verdict comes from here.

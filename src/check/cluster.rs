@@ -18,7 +18,10 @@ pub async fn against_cluster(
 ) -> Report {
     let (mut report, mut findings) = (manifests.report(), Vec::new());
     for (name, items) in manifests.by_namespace() {
-        if !items.iter().any(|item| item.object.id().kind.is_judged()) {
+        let matters =
+            |kind: Kind| kind.is_judged() || matches!(kind, Kind::LimitRange | Kind::ResourceQuota);
+        let has_namespace = manifests.namespace_named(name).is_some();
+        if !has_namespace && !items.iter().any(|item| matters(item.object.id().kind)) {
             continue;
         }
         let targets = items
@@ -34,6 +37,7 @@ pub async fn against_cluster(
         overlay
             .read_stored(&overlay.judged(|change| change.stored.is_some() && !change.is_neutral()))
             .await;
+        overlay.preview_pods().await;
         overlay.detect_rollbacks(&overlay.judge().1).await;
         let (end, verdict) = overlay.judge();
 
@@ -54,6 +58,7 @@ pub async fn against_cluster(
             ));
         }
         findings.extend(verdict.findings);
+        findings.extend(overlay.side_effects(&end));
     }
     report.findings = manifests.entries(findings);
     report.notes.extend(cluster.skipped());

@@ -37,6 +37,10 @@ pub struct Audit {
     #[arg(long, value_name = "LABEL")]
     group_by: Option<String>,
 
+    /// Dry-run a workload's pod, with your own rights, to see what webhooks and policies add to it
+    #[arg(long)]
+    pod_preview: bool,
+
     #[command(flatten)]
     kube: KubeOptions,
 
@@ -62,7 +66,9 @@ impl Audit {
         let (options, source) = self.rules.options_in(&client).await?;
         let cluster = Cluster::open(client.clone(), options.environment()).await?;
         let counts = declared_counts(&client, &cluster).await;
-        let cluster = cluster.with_declared_counts(counts);
+        let cluster = cluster
+            .with_declared_counts(counts)
+            .with_pod_preview(self.pod_preview);
         let is_named =
             !self.all_namespaces && (self.selector.is_none() || !self.namespaces.is_empty());
         let names = self.names(&cluster, home, &progress).await?;

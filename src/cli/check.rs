@@ -65,6 +65,10 @@ pub struct Check {
     #[arg(long, default_value = KUBECTL, value_name = "NAME", requires = "cluster")]
     field_manager: String,
 
+    /// Dry-run a workload's pod, with your own rights, to see what webhooks and policies add to it
+    #[arg(long, requires = "cluster")]
+    pod_preview: bool,
+
     #[command(flatten)]
     kube: KubeOptions,
 
@@ -180,6 +184,7 @@ impl Check {
         let (options, source) = self.rules.options_in(&client).await?;
         let (home, policy) = (client.default_namespace().to_owned(), options.policy());
         let cluster = Cluster::open(client, options.environment()).await?;
+        let cluster = cluster.with_pod_preview(self.pod_preview);
         let report = self
             .judge(&home, piped, async |manifests| {
                 let manager = &self.field_manager;

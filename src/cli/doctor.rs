@@ -45,3 +45,20 @@ impl Doctor {
         })
     }
 }
+
+#[derive(clap::Args)]
+pub struct AwaitPolicy {
+    /// The namespace that the guard runs in
+    #[arg(long, value_parser = super::audit::namespace)]
+    namespace: crate::model::Name,
+
+    #[command(flatten)]
+    cluster: KubeOptions,
+}
+
+impl AwaitPolicy {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        doctor::await_policy(&self.cluster.client().await?, &self.namespace).await?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -24,6 +24,10 @@ pub struct Explain {
     #[arg(long, short, default_value = "text", value_name = "FORMAT")]
     output: Format,
 
+    /// Dry-run a workload's pod, with your own rights, to see what webhooks and policies add to it
+    #[arg(long)]
+    pod_preview: bool,
+
     #[command(flatten)]
     kube: KubeOptions,
 
@@ -46,6 +50,7 @@ impl Explain {
             .unwrap_or_else(|| client.default_namespace().into());
         let (options, _) = self.rules.options_in(&client).await?;
         let cluster = Cluster::open(client, options.environment()).await?;
+        let cluster = cluster.with_pod_preview(self.pod_preview);
         let found = explain::find(cluster.api(), &namespace, &self.name).await?;
         let print = |explanation: &Explanation| {
             super::print(&match self.output {

@@ -45,6 +45,9 @@ enum Command {
     Rules(rules::Rules),
     /// Check that an install works, and say why if it does not
     Doctor(doctor::Doctor),
+    /// Wait until the API server confines the pod preview to dry runs. The chart runs this
+    #[command(hide = true)]
+    AwaitPolicy(doctor::AwaitPolicy),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }
@@ -59,6 +62,7 @@ pub fn run() -> ExitCode {
         Command::Explain(explain) => block_on(explain.run()),
         Command::Rules(rules) => rules.run(),
         Command::Doctor(doctor) => block_on(doctor.run()),
+        Command::AwaitPolicy(wait) => block_on(wait.run()),
         Command::Completions(completions) => completions.run(),
     };
     outcome.unwrap_or_else(|error| {

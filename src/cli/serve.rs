@@ -16,7 +16,9 @@ use super::rule_options::RuleOptions;
 use super::tls_options::TlsOptions;
 use crate::admission::{Guard, Turns};
 use crate::audit::Background;
-use crate::cluster::{self, Api, Events, Index, PlanLeases, RevisionLeases, TargetLeases};
+use crate::cluster::{
+    self, Api, Events, Index, PlanLeases, Previewer, RevisionLeases, TargetLeases,
+};
 use crate::metrics::{Metrics, Purpose};
 use crate::model::{Kind, Name};
 use crate::policy::{Options, Policy};
@@ -68,6 +70,11 @@ pub struct Serve {
         value_delimiter = ','
     )]
     dry_run_managers: Option<Vec<String>>,
+
+    /// Dry-run a workload's pod, to see what webhooks and policies add to it. This needs the right
+    /// to create pods, which the chart confines to dry runs
+    #[arg(long, env = "HPA_GUARD_POD_PREVIEW")]
+    pod_preview: bool,
 
     /// How long to keep serving after SIGTERM, while the Service stops routing here
     #[arg(long, env = "HPA_GUARD_SHUTDOWN_DELAY", default_value = "5s", value_name = "DURATION", value_parser = duration)]
@@ -230,6 +237,9 @@ impl Serve {
             leases,
             plans,
             revisions,
+            previewer: self
+                .pod_preview
+                .then(|| Previewer::new(api(Purpose::Admission))),
             turns: Turns::default(),
             events,
             metrics: metrics.clone(),

@@ -276,6 +276,22 @@ impl Api {
         }
     }
 
+    /// Returns the object as it would be stored.
+    pub(super) async fn create_as_dry_run(
+        &self,
+        url: Url,
+        object: &serde_json::Value,
+    ) -> Result<String, ApiError> {
+        let mut request = self.request(url.param("dryRun", "All"))?;
+        *request.method_mut() = http::Method::POST;
+        *request.body_mut() = object.to_string().into_bytes();
+        let json = http::HeaderValue::from_static("application/json");
+        request
+            .headers_mut()
+            .insert(http::header::CONTENT_TYPE, json);
+        Ok(self.client.request_text(request).await?)
+    }
+
     /// The discovery of every group in one document.
     pub(super) async fn all_resources(&self) -> Result<String, ApiError> {
         const AGGREGATED: &str =

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! Beside reading, the server writes Leases (`target_lease`, `plan_lease`, `revision_lease`,
-//! `election`), Events and reports.
+//! `election`), Events and reports. `previewer` creates pods, as dry runs only.
 
 mod api;
 mod client;
@@ -19,6 +19,7 @@ mod in_use;
 mod index;
 mod lease;
 mod plan_lease;
+mod previewer;
 mod reports;
 mod revision_lease;
 mod target_lease;
@@ -36,6 +37,7 @@ pub use evidence::{
 pub use in_use::InUse;
 pub use index::Index;
 pub use plan_lease::{Digests, PlanKey, PlanLeases};
+pub use previewer::Previewer;
 pub use reports::Reports;
 pub use revision_lease::{DeclaredCounts, RevisionLeases};
 pub use target_lease::{Attempt, Held, Pending, Side, TargetLease, TargetLeases};

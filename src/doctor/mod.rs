@@ -3,6 +3,7 @@
 mod certificates;
 mod install;
 mod namespaces;
+mod pod_preview;
 mod replicas;
 mod report;
 mod write;
@@ -11,6 +12,7 @@ use anyhow::{Result, anyhow};
 use kube::Client;
 
 pub use self::install::{Install, LABEL};
+pub use self::pod_preview::await_policy;
 use self::report::{Line, Report, Topic};
 
 /// What to examine.
@@ -35,6 +37,11 @@ pub async fn examine(client: &Client, scope: &Scope) -> Result<Report> {
             .as_ref()
             .ok()
             .and_then(replicas::Replicas::certificate_secret);
+        let spec = pods
+            .as_ref()
+            .ok()
+            .and_then(replicas::Replicas::pod_spec)
+            .cloned();
         report.add(Topic::Replicas, pods.map(|pods| pods.check(install)));
         report.add(
             Topic::Certificates,
@@ -49,6 +56,12 @@ pub async fn examine(client: &Client, scope: &Scope) -> Result<Report> {
             write::check(client, install, &census, report.has_failure()).await
         };
         report.add(Topic::Write, written);
+        if let Some(spec) = &spec {
+            report.add(
+                Topic::Pods,
+                pod_preview::check(client, install, spec, scope.read_only).await,
+            );
+        }
     }
     Ok(report)
 }

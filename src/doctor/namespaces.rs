@@ -92,7 +92,7 @@ impl Census {
     }
 }
 
-fn some_of(names: &[impl AsRef<str>]) -> String {
+pub(super) fn some_of(names: &[impl AsRef<str>]) -> String {
     const MOST: usize = 8;
     let shown = Vec::from_iter(names.iter().take(MOST).map(AsRef::as_ref)).join(", ");
     match names.len().saturating_sub(MOST) {

@@ -62,16 +62,19 @@ impl Replicas {
         })
     }
 
-    /// The Secret that the pods keep or mount their certificate in.
-    pub fn certificate_secret(&self) -> Option<String> {
-        let spec = self
-            .deployment
+    pub fn pod_spec(&self) -> Option<&PodSpec> {
+        self.deployment
             .as_ref()?
             .spec
             .as_ref()?
             .template
             .spec
-            .as_ref()?;
+            .as_ref()
+    }
+
+    /// The Secret that the pods keep or mount their certificate in.
+    pub fn certificate_secret(&self) -> Option<String> {
+        let spec = self.pod_spec()?;
         setting(spec, "--tls-secret", "HPA_GUARD_TLS_SECRET")
             .map(str::to_owned)
             .or_else(|| {

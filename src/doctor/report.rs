@@ -11,6 +11,7 @@ pub enum Topic {
     Certificates,
     Namespaces,
     Write,
+    Pods,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,6 +121,7 @@ impl fmt::Display for Report {
                 Topic::Certificates => "certificates",
                 Topic::Namespaces => "namespaces",
                 Topic::Write => "dry run",
+                Topic::Pods => "pod mutators",
             };
             writeln!(f, "{status:<6}{topic:<14}{}", clean(&line.text))?;
             line.advice

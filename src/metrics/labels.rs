@@ -58,6 +58,14 @@ pub enum LeaseOutcome {
     Failed,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum PreviewOutcome {
+    Made,
+    Remembered,
+    Failed,
+}
+
 /// Why a connection or a request was turned away.
 #[derive(Clone, Copy, PartialEq, Eq, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "snake_case")]

@@ -4,7 +4,8 @@ mod labels;
 
 use labels::Counters;
 pub use labels::{
-    Answer, AnsweredFrom, Incomplete, Label, LeaseOutcome, Outcome, Purpose, Refused,
+    Answer, AnsweredFrom, Incomplete, Label, LeaseOutcome, Outcome, PreviewOutcome, Purpose,
+    Refused,
 };
 use prometheus::core::Collector;
 use prometheus::{
@@ -23,6 +24,7 @@ pub struct Metrics {
     pub findings: IntCounterVec,
     pub exemptions: IntCounterVec,
     pub incomplete: Counters<Incomplete>,
+    pub pod_previews: Counters<PreviewOutcome>,
     pub refusals: Counters<Refused>,
     pub claims: Counters<LeaseOutcome>,
     pub preserved: IntCounter,
@@ -82,6 +84,11 @@ impl Metrics {
                 "incomplete_checks_total",
                 "Reviews that lacked some evidence.",
                 &["cause"],
+            )?),
+            pod_previews: Counters::new(counters(
+                "pod_previews_total",
+                "Previews of a workload's pod, by a dry run.",
+                &["outcome"],
             )?),
             refusals: Counters::new(counters(
                 "refused_requests_total",

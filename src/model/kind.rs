@@ -173,9 +173,9 @@ kinds! {
     MutatingWebhooks      Cluster     BuiltIn   Watch       Ignored  No
         "MutatingWebhookConfiguration" "admissionregistration.k8s.io" "v1"
         "mutatingwebhookconfigurations";
-    MutatingPolicy        Cluster     Optional  List        Ignored  No
+    MutatingPolicy        Cluster     Optional  Watch       Ignored  No
         "MutatingAdmissionPolicy" "admissionregistration.k8s.io" "v1" "mutatingadmissionpolicies";
-    BetaMutatingPolicy    Cluster     Optional  List        Ignored  No
+    BetaMutatingPolicy    Cluster     Optional  Watch       Ignored  No
         "MutatingAdmissionPolicy" "admissionregistration.k8s.io" "v1beta1"
         "mutatingadmissionpolicies";
     Crd                   Cluster     BuiltIn   Never       Ignored  No
@@ -338,7 +338,8 @@ mod tests {
             );
         }
         let watched = granted.iter().filter(|[.., verb]| verb == "watch");
-        assert_eq!(watched.count(), Kind::all_that(Kind::is_watched).len());
+        let resources = Kind::all_that(Kind::is_watched).iter().map(Kind::resource);
+        assert_eq!(watched.count(), BTreeSet::from_iter(resources).len());
     }
 
     #[test]

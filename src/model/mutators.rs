@@ -1,9 +1,11 @@
 //! What may change an object between its author and the validating webhooks.
 
+use enumset::enum_set;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::wire::{Metadata, Wire};
-use super::{Kind, Labels, Meta, Name, Namespace, Selector};
+use super::{Kind, Kinds, Labels, Meta, Name, Namespace, Selector};
 
 /// A MutatingWebhookConfiguration, or a MutatingAdmissionPolicy as if it were one with a single
 /// webhook.
@@ -11,6 +13,8 @@ use super::{Kind, Labels, Meta, Name, Namespace, Selector};
 pub struct MutatingWebhooks {
     pub meta: Meta,
     pub webhooks: Vec<MutatingWebhook>,
+    /// It also counts the changes to what is not kept here, such as a policy's mutations.
+    pub generation: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -79,6 +83,9 @@ impl MutatingWebhook {
 }
 
 impl MutatingWebhooks {
+    pub const KINDS: Kinds =
+        enum_set!(Kind::MutatingWebhooks | Kind::MutatingPolicy | Kind::BetaMutatingPolicy);
+
     pub(super) fn decode_policy<'de, D: Deserializer<'de>>(
         kind: Kind,
         json: D,
@@ -93,6 +100,7 @@ impl MutatingWebhooks {
         Ok(Self {
             meta: metadata.meta(kind),
             webhooks: vec![spec.match_constraints],
+            generation: metadata.generation.as_ref().and_then(Value::as_u64),
         })
     }
 
@@ -109,6 +117,7 @@ impl MutatingWebhooks {
         Ok(Self {
             meta: metadata.meta(Kind::MutatingWebhooks),
             webhooks,
+            generation: metadata.generation.as_ref().and_then(Value::as_u64),
         })
     }
 }

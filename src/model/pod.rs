@@ -4,8 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
 use super::template::WireSpec;
-use super::wire::{Condition, Wire};
-use super::{Amounts, Kind, Labels, Meta, Name, Placement, PodSpec, Quantity, Requirements};
+use super::wire::{Condition, Metadata, Wire};
+use super::{
+    Amounts, Kind, Labels, Meta, Name, Placement, PodSpec, Quantity, Requirements, Resource,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pod {
@@ -16,6 +18,8 @@ pub struct Pod {
     /// In RFC 3339 and UTC, so it sorts as text.
     pub created: Name,
     pub terminating: bool,
+    /// The resources for which its annotations say that a LimitRange or a VPA has set requests.
+    pub defaulted_requests: Box<[Resource]>,
     pub status: PodStatus,
 }
 
@@ -89,10 +93,25 @@ impl Pod {
             status: status.facts(&spec),
             spec,
             placement,
+            defaulted_requests: (Resource::BOTH.into_iter())
+                .filter(|resource| has_defaulted_request(&metadata, *resource))
+                .collect(),
             terminating: metadata.deletion_timestamp.is_some(),
             created: Name::new(&*metadata.creation_timestamp.unwrap_or_default()),
         })
     }
+}
+
+/// A LimitRange leaves a note such as `LimitRanger plugin set: cpu, memory request for container
+/// app; cpu limit for container app`, and a VPA one such as `container 0: cpu request`.
+fn has_defaulted_request(metadata: &Metadata, resource: Resource) -> bool {
+    let notes =
+        ["kubernetes.io/limit-ranger", "vpaUpdates"].map(|key| metadata.annotations.get(key));
+    let mut clauses = notes.into_iter().flatten().flat_map(|note| note.split(';'));
+    clauses.any(|it| {
+        it.rsplit_once(" request")
+            .is_some_and(|(set, _)| set.contains(resource.as_str()))
+    })
 }
 
 #[derive(Default, Deserialize)]

@@ -43,8 +43,8 @@ impl TextMap<'_> {
         self.entries.get(index).map(|(_, value)| &*value.0)
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.entries.iter().map(|(key, _)| &**key)
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.entries.iter().map(|(key, value)| (&**key, &**value))
     }
 
     pub fn to_labels(&self) -> Labels {
@@ -59,8 +59,7 @@ impl TextMap<'_> {
     fn keep_if(&self, wanted: impl Fn(&str) -> bool) -> Labels {
         /// Longer values are embedded files, not settings.
         const MAX_LENGTH: usize = 2048;
-        let entries = self.entries.iter().map(|(key, value)| (&**key, &*value.0));
-        entries
+        self.iter()
             .filter(|(key, value)| value.len() <= MAX_LENGTH && wanted(key))
             .collect()
     }

@@ -1,5 +1,8 @@
 //! Pod templates and pod specs, reduced to containers, resources and injection settings.
 
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::quality::FixedState;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -91,6 +94,9 @@ pub struct PodTemplate {
     pub pvcs: Box<[Name]>,
     pub variables: Variables,
     pub shutdown: Shutdown,
+    /// A hash of what no rule reads, but an unknown mutator may go by: every annotation, and the
+    /// ServiceAccount.
+    pub mutator_inputs: u32,
 }
 
 impl PodTemplate {
@@ -108,6 +114,20 @@ impl PodTemplate {
         self.spec == other.spec
             && self.annotations == other.annotations
             && self.injection_labels().eq(other.injection_labels())
+    }
+
+    pub fn reads_the_same(&self, other: &PodTemplate) -> bool {
+        let Self {
+            labels,
+            annotations,
+            spec,
+            pvcs,
+            variables,
+            shutdown,
+            mutator_inputs: _,
+        } = self;
+        (labels, annotations, spec) == (&other.labels, &other.annotations, &other.spec)
+            && (pvcs, variables, shutdown) == (&other.pvcs, &other.variables, &other.shutdown)
     }
 
     fn injection_labels(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -162,6 +182,22 @@ pub(super) struct WireTemplate<'a> {
 }
 
 impl WireTemplate<'_> {
+    fn mutator_inputs(&self) -> u32 {
+        // These change only to restart the pods.
+        let is_volatile = |key: &str| key.contains("checksum") || key.ends_with("/restartedAt");
+        let mut hasher = FixedState::default().build_hasher();
+        for entry in self
+            .metadata
+            .annotations
+            .iter()
+            .filter(|(key, _)| !is_volatile(key))
+        {
+            entry.hash(&mut hasher);
+        }
+        self.spec.service_account_name.hash(&mut hasher);
+        hasher.finish() as u32
+    }
+
     /// A StatefulSet's claim templates, named in `per_replica`, replace the volumes of the same
     /// name.
     pub fn facts(self, per_replica: &[Name]) -> PodTemplate {
@@ -171,6 +207,7 @@ impl WireTemplate<'_> {
             .iter()
             .filter(|volume| !per_replica.contains(&volume.name));
         PodTemplate {
+            mutator_inputs: self.mutator_inputs(),
             labels: self.metadata.labels,
             annotations: self.metadata.annotations.keep(INJECTION_MARKERS),
             pvcs: shared
@@ -206,6 +243,7 @@ pub(super) struct WireSpec<'a> {
     priority_class_name: Name,
     active_deadline_seconds: Option<i64>,
     termination_grace_period_seconds: Value,
+    service_account_name: Lenient<'a>,
     // Only a pod's `Placement` reads the rest. A template leaves it unparsed, and out of the index.
     pub node_name: Text<'a>,
     pub scheduler_name: Text<'a>,

@@ -26,6 +26,7 @@ pub struct Metadata<'a> {
     pub name: Name,
     pub namespace: Name,
     pub uid: Name,
+    pub generation: Option<serde_json::Value>,
     pub creation_timestamp: Option<Text<'a>>,
     pub deletion_timestamp: Option<IgnoredAny>,
     #[serde(borrow)]

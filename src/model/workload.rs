@@ -231,7 +231,11 @@ impl Workload {
                     &other.blue_green,
                     &other.scales_down_referenced,
                 )
-            && (template, workload_ref) == (&other.template, &other.workload_ref)
+            && *workload_ref == other.workload_ref
+            && match (template, &other.template) {
+                (Some(own), Some(other)) => own.reads_the_same(other),
+                (own, other) => own == other,
+            }
     }
 
     pub(super) fn decode<'de, D: Deserializer<'de>>(kind: Kind, json: D) -> Result<Self, D::Error> {

@@ -21,6 +21,8 @@ pub struct Change {
     pub stored: Option<Object>,
     /// Set if anything in a workload's pod template changes, the image included.
     pub templates: Option<Arc<Templates>>,
+    /// With the pod preview, any annotation of a pod template may change a finding.
+    pub counts_mutator_inputs: bool,
     /// The written template has run before.
     pub is_rollback: bool,
     pub count_purpose: CountPurpose,
@@ -40,6 +42,7 @@ impl Change {
             object,
             stored,
             templates: None,
+            counts_mutator_inputs: false,
             is_rollback: false,
             count_purpose: CountPurpose::Unknown,
             writer,
@@ -51,6 +54,15 @@ impl Change {
     pub fn counts(&self) -> Option<(i32, i32)> {
         let count = |object: &Object| object.get::<Workload>()?.replicas;
         Some((count(self.stored.as_ref()?)?, count(&self.object)?))
+    }
+
+    /// The workload that is written, or that a written HPA scales.
+    pub fn target(&self) -> Option<&ObjectRef> {
+        match &self.object {
+            Object::Hpa(hpa) => Some(&hpa.target),
+            Object::Workload(workload) => Some(&workload.meta.id),
+            _ => None,
+        }
     }
 
     pub fn count_falls(&self) -> bool {
@@ -75,7 +87,10 @@ impl Change {
     /// Whether it leaves alone everything that a rule reads, as a new image does.
     pub fn is_neutral(&self) -> bool {
         match (&self.object, &self.stored) {
-            (Object::Workload(new), Some(Object::Workload(old))) => new.reads_the_same(old),
+            (Object::Workload(new), Some(Object::Workload(old))) => {
+                new.reads_the_same(old)
+                    && (!self.counts_mutator_inputs || new.template == old.template)
+            }
             (new, old) => old.as_ref() == Some(new),
         }
     }

@@ -1,6 +1,7 @@
 use enumset::enum_set;
 use indoc::indoc;
 
+use super::no_requests::unless_mutated;
 use super::{
     Basis, Edit, Fault, Field, Fix, Key, Level, MAY_BE_SUPPLIED, PODS, Rule, Settings, measured,
 };
@@ -29,8 +30,8 @@ pub const RULE: Rule = Rule {
           warns.
 
         **Injected sidecars** are not in the template. Running pods of the current template are the
-        best evidence, for any injector and in both directions. Before there are any, hpa-guard
-        predicts these:
+        best evidence, for any injector and in both directions. Before there are any, the
+        [pod preview](../pod-preview.md) asks the API server. Without it, hpa-guard predicts these:
 
         | Injector | Read in | Container | Defaults are read from | Note |
         |---|---|---|---|---|
@@ -44,6 +45,10 @@ pub const RULE: Rule = Rule {
         A prediction denies only when the injector is seen to be installed and its defaults are
         known. It warns where an Istio revision or template was not read, and where versions differ:
         `dapr.io/enabled: yes`, or a VPA beside a sidecar that may be native, which a VPA skips.
+
+        The rule only warns where running pods have requests that nothing known has given them,
+        since a mutating webhook may give the next pod its own too. It also warns where only the next
+        pod would lack a request, as after a LimitRange is deleted.
 
         Where the HPA's own status reports a missing request, an update of its workload is told so."},
     fix: indoc! {"
@@ -83,10 +88,6 @@ struct Utilization<'a, 'v> {
 fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let mut faults = Vec::new();
     for hpa in &snapshot.hpas {
-        // The controller has just read the pods, which beats a forecast.
-        if *snapshot.health_of(hpa) == Health::Working && !snapshot.view.has_read_pods() {
-            continue;
-        }
         let (mut seen, before) = (Vec::new(), faults.len());
         for (metric, resource, _) in hpa.utilization_metrics() {
             // A repeated metric would repeat the findings for every container.
@@ -150,6 +151,9 @@ fn as_reported<'a>(snapshot: &Snapshot<'a>, hpa: &'a Hpa) -> Option<Fault> {
 
 impl Utilization<'_, '_> {
     fn faults(&self) -> Vec<Fault> {
+        if self.has_controller_seen_requests() {
+            return self.of_next_pod();
+        }
         let pods = self.snapshot.pods();
         let older = pods.current.iter().skip(1).map(|pod| &pod.spec);
         for (age, spec) in pods.spec().into_iter().chain(older).enumerate() {
@@ -160,12 +164,39 @@ impl Utilization<'_, '_> {
             // One bad pod breaks the metric. If the newest is good, the bad ones are on their way
             // out.
             let is_harmless = age > 0 || self.hpa.min_replicas == self.hpa.max_replicas;
-            let faults = gaps.into_iter().filter_map(|gap| self.fault(gap));
+            let faults = gaps
+                .into_iter()
+                .filter_map(|gap| self.fault(gap, Basis::of(pods)));
             return faults
+                .map(|fault| unless_mutated(pods, fault))
                 .map(|fault| fault.uncertain_if(is_harmless))
                 .collect();
         }
-        Vec::new()
+        self.of_next_pod()
+    }
+
+    /// Where no pods were read, the controller's word on the same template stands in for them.
+    fn has_controller_seen_requests(&self) -> bool {
+        let snapshot = self.snapshot;
+        let stored = snapshot.update.and_then(|it| it.stored.template.as_ref());
+        let both = stored.zip(snapshot.template());
+        *snapshot.health_of(self.hpa) == Health::Working
+            && !snapshot.view.has_read_pods()
+            && both.is_none_or(|(stored, (_, written))| stored.makes_same_pods(written))
+    }
+
+    /// The running pods have their requests, but what gave them may have gone.
+    fn of_next_pod(&self) -> Vec<Fault> {
+        let Some(next) = self.snapshot.pods().next() else {
+            return Vec::new();
+        };
+        let faults = self.gaps(&next.spec).into_iter();
+        let faults = faults.filter_map(|gap| self.fault(gap, Basis::Forecast));
+        let warning = |fault: Fault| {
+            let problem = format!("{}, from its next pod on", fault.problem);
+            Fault { problem, ..fault }.uncertain()
+        };
+        faults.filter(Fault::is_certain).map(warning).collect()
     }
 
     fn counted<'s>(&self, spec: &'s PodSpec) -> impl Iterator<Item = &'s Container> {
@@ -225,7 +256,7 @@ impl Utilization<'_, '_> {
         }
     }
 
-    fn fault(&self, gap: Gap) -> Option<Fault> {
+    fn fault(&self, gap: Gap, basis: Basis) -> Option<Fault> {
         let Self {
             snapshot,
             hpa,
@@ -237,7 +268,6 @@ impl Utilization<'_, '_> {
             snapshot.pods(),
             snapshot.template(),
         );
-        let basis = Basis::of(pods);
         let container = if let Gap::In(container) = gap {
             Some(&container.name)
         } else {
@@ -261,7 +291,7 @@ impl Utilization<'_, '_> {
                 self.describe_sidecar(sidecar, doubt),
                 sidecar.prediction.fix(resource),
             ),
-            None => self.describe(gap, is_declared || template.is_none()),
+            None => self.describe(gap, is_declared || template.is_none(), basis),
         };
         let fix = if basis == Basis::RunningPods && self.is_cured_in_new_pods(gap) {
             let text = "new pods should have one, so restart them";
@@ -318,7 +348,7 @@ impl Utilization<'_, '_> {
     }
 
     /// What is wrong, and the fix.
-    fn describe(&self, gap: Gap, is_own_container: bool) -> (String, String) {
+    fn describe(&self, gap: Gap, is_own_container: bool, basis: Basis) -> (String, String) {
         let (target, resource) = (self.snapshot.target, self.resource);
         match gap {
             Gap::In(Container { name, .. }) if is_own_container => (
@@ -330,7 +360,13 @@ impl Utilization<'_, '_> {
                     "container {name}, injected into the pods of {target}, has no {resource} \
                      request"
                 ),
-                "give it one through its injector or a LimitRange, and restart the pods".to_owned(),
+                match basis {
+                    Basis::RunningPods => {
+                        "give it one through its injector or a LimitRange, and restart the pods"
+                    }
+                    _ => "give it one through its injector or a LimitRange",
+                }
+                .to_owned(),
             ),
             Gap::Nowhere => (
                 format!("nothing in the pods of {target} has a {resource} request"),

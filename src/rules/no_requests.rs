@@ -4,7 +4,7 @@ use super::{
     Basis, Edit, Fault, Field, Fix, Level, MAY_BE_SUPPLIED, PODS, Rule, Settings, measured,
 };
 use crate::model::{Kind, Meta, PodSpec, PodTemplate, Resource};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Pods, Snapshot};
 
 pub const RULE: Rule = Rule {
     id: "no-requests",
@@ -25,8 +25,8 @@ pub const RULE: Rule = Rule {
         `defaultRequest`. That changes only new pods, so the rule warns until the old ones are
         restarted. Where the pods are measured, `audit` gives requests from their use.
 
-        If a mutating webhook adds requests to all your pods, it cannot be seen on
-        a first install: set this rule to `warn`."},
+        If a mutating webhook or policy adds requests to your pods, turn on the
+        [pod preview](../pod-preview.md), so that a first install is not denied."},
     broken: example!("no-requests/broken"),
     fixed: example!("no-requests/fixed"),
     check,
@@ -61,11 +61,15 @@ pub(super) fn of_template(snapshot: &Snapshot) -> Option<Fault> {
             .any(|pod| !supplies(&pod.spec, template))
             .then(|| of_old_pods(workload));
     }
-    // A mutating webhook has given the running pods theirs.
-    if supplies(pods.spec()?, template) {
-        return None;
-    }
     let mut fault = fault(workload, template)?;
+    // The running pods have theirs from a mutating webhook, or from something that has gone.
+    if supplies(pods.spec()?, template) {
+        pods.next()?;
+        fault.problem += ", from its next pod on";
+        fault = fault.uncertain();
+    } else if pods.current.is_empty() {
+        fault = unless_mutated(pods, fault);
+    }
     // The other kinds' templates cannot be changed, or not for the pods that run.
     if Edit::restart(workload).is_some() || workload.id.kind == Kind::Rollout {
         let first = &template.own_containers().next()?.name;
@@ -74,6 +78,15 @@ pub(super) fn of_template(snapshot: &Snapshot) -> Option<Fault> {
         }
     }
     Some(fault)
+}
+
+/// Only warns of a forecast that the running pods speak against.
+pub(super) fn unless_mutated(pods: &Pods, mut fault: Fault) -> Fault {
+    if fault.basis != Basis::Forecast || !pods.may_get_requests() {
+        return fault;
+    }
+    fault.problem += ", unless it gets one as the running pods did";
+    fault.uncertain()
 }
 
 /// A LimitRange gives nothing to the pods that came before it.

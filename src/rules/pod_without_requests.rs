@@ -64,7 +64,10 @@ fn of_pod(snapshot: &Snapshot) -> Option<Fault> {
             .all(|injector| container.name != injector.container)
     });
     template.spec.containers = containers.into();
-    if no_requests::supplies(&Forecast::new(snapshot.view, &template).spec, &template) {
+    if no_requests::supplies(
+        &Forecast::predicted(snapshot.view, &template).spec,
+        &template,
+    ) {
         return None;
     }
     no_requests::fault(&pod.meta, &template)

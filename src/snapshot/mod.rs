@@ -12,9 +12,11 @@
 mod affinity;
 mod autoscalers;
 mod environment;
+mod forecast;
 mod injectors;
 mod inventory;
 mod links;
+mod mutators;
 mod pods;
 mod runtime;
 mod triggers;
@@ -27,9 +29,11 @@ use jiff::Timestamp;
 
 pub use affinity::{Affinities, Affinity, AffinityIndex, Standing, through as affinities_through};
 pub use environment::{Environment, KindStatus, MetricsStatus};
+pub use forecast::{Forecast, Preview, Previews};
 pub use injectors::{ConfigSource, Doubt, INJECTORS, Injector, Sidecar};
 pub use inventory::Inventory;
-pub use pods::{Forecast, Pods};
+pub use mutators::is_known_mutator;
+pub use pods::Pods;
 pub use runtime::{Answer, Runtime, TargetDetails};
 pub use triggers::{Lack, Triggered};
 pub use view::{Layer, MAX_NEIGHBOURS, Presence, View};
@@ -111,7 +115,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// What the controller last said of an autoscaler.
-    pub fn health_of(&self, hpa: &'a Hpa) -> &'a Health {
+    pub fn health_of<'h>(&'h self, hpa: &'h Hpa) -> &'h Health {
         &self.view.acting_hpa(hpa).status.health
     }
 

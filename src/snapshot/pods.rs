@@ -2,13 +2,10 @@
 
 use std::cell::OnceCell;
 
-use super::injectors::{self, Sidecar};
-use super::{Snapshot, View};
+use super::{Forecast, Snapshot, View};
 use crate::model::{
-    Amounts, Container, Kind, LimitRange, Name, ObjectRef, Pod, PodSpec, PodTemplate, Requirements,
-    Revision, Role, Workload,
+    Amounts, Kind, Meta, ObjectRef, Pod, PodSpec, PodTemplate, Resource, Revision, Workload,
 };
-use crate::scaling;
 
 pub struct Pods<'a> {
     /// Live pods of the current template, the newest first. For an unknown template, all that it
@@ -18,14 +15,9 @@ pub struct Pods<'a> {
     pub foreign: Vec<&'a Pod>,
     selected: Vec<&'a Pod>,
     view: &'a View<'a>,
-    template: Option<&'a PodTemplate>,
+    /// With the object that holds it.
+    template: Option<(&'a Meta, &'a PodTemplate)>,
     forecast: OnceCell<Forecast>,
-}
-
-/// The pod that a template will give, after defaulting, injection and LimitRanges.
-pub struct Forecast {
-    pub spec: PodSpec,
-    pub sidecars: Vec<Sidecar>,
 }
 
 impl<'a> Pods<'a> {
@@ -34,7 +26,7 @@ impl<'a> Pods<'a> {
 
     pub(super) fn of(snapshot: &Snapshot<'a>) -> Self {
         let view = snapshot.view;
-        let template = snapshot.template().map(|(_, template)| template);
+        let template = snapshot.template();
         let mut pods = Self {
             current: Vec::new(),
             foreign: Vec::new(),
@@ -84,11 +76,48 @@ impl<'a> Pods<'a> {
 
     /// `None` if the template is unknown.
     pub fn forecast(&self) -> Option<&Forecast> {
-        let template = self.template?;
+        let (holder, template) = self.template?;
         Some(
             self.forecast
-                .get_or_init(|| Forecast::new(self.view, template)),
+                .get_or_init(|| Forecast::new(self.view, &holder.id, template)),
         )
+    }
+
+    /// Whether a pod runs that any mutator would have treated like the next one.
+    pub fn show_the_template(&self) -> bool {
+        let inputs = self.template.map(|(_, it)| it.mutator_inputs);
+        let mut made_from = self
+            .current
+            .iter()
+            .filter_map(|pod| template_of(self.view, pod));
+        made_from.any(|it| Some(it.mutator_inputs) == inputs)
+    }
+
+    /// Whether the next pod may get a request that the forecast lacks, since a running one has a
+    /// request that nothing known has given it.
+    pub fn may_get_requests(&self) -> bool {
+        // The pods of one ReplicaSet or revision are alike.
+        let mut pods = Vec::from_iter(self.own());
+        pods.dedup_by_key(|pod| {
+            (
+                &pod.meta.controller,
+                pod.labels.get("controller-revision-hash"),
+            )
+        });
+        self.forecast().is_some_and(|it| !it.is_previewed)
+            && pods
+                .iter()
+                .any(|pod| has_unexplained_request(self.view, pod))
+    }
+
+    /// The next pod, where it is known well enough to speak against the pods that run.
+    pub fn next(&self) -> Option<&Forecast> {
+        let labels = &self.template?.1.labels;
+        let has_mutator = || self.view.may_have_unknown_mutator(labels);
+        if has_mutator() && self.may_get_requests() {
+            return None;
+        }
+        self.forecast()
     }
 
     /// The best evidence: the newest current pod, or else the forecast.
@@ -109,7 +138,9 @@ impl Snapshot<'_> {
             .filter(|other| other.replicas != Some(0));
         let mut templates = makers.filter_map(|other| self.view.template_of(other));
         self.pods().foreign.iter().any(|pod| test(&pod.spec))
-            || templates.any(|(_, template)| test(&Forecast::new(self.view, template).spec))
+            || templates.any(|(holder, template)| {
+                test(&Forecast::new(self.view, &holder.id, template).spec)
+            })
     }
 }
 
@@ -151,109 +182,50 @@ fn belongs_to(view: &View, pod: &Pod, workload: &Workload) -> bool {
     }
 }
 
-fn is_made_from(view: &View, pod: &Pod, template: &PodTemplate) -> bool {
-    let Some(owner) = pod.meta.controller.as_deref() else {
+/// From its ReplicaSet or its revision.
+fn template_of<'a>(view: &View<'a>, pod: &Pod) -> Option<&'a PodTemplate> {
+    let owner = pod.meta.controller.as_deref()?;
+    match pod.labels.get("controller-revision-hash") {
+        Some(revision) => {
+            let id = ObjectRef::new(Kind::ControllerRevision, revision);
+            Some(&view.get::<Revision>(&id).found()?.template)
+        }
+        None => view.get::<Workload>(owner).found()?.template.as_ref(),
+    }
+}
+
+fn has_unexplained_request(view: &View, pod: &Pod) -> bool {
+    let Some(template) = template_of(view, pod) else {
         return false;
     };
-    let made_from = match pod.labels.get("controller-revision-hash") {
-        Some(revision) => {
-            let revision = view
-                .get::<Revision>(&ObjectRef::new(Kind::ControllerRevision, revision))
-                .found();
-            revision.map(|revision| &revision.template)
-        }
-        None => view
-            .get::<Workload>(owner)
-            .found()
-            .and_then(|parent| parent.template.as_ref()),
+    let predicted = Forecast::predicted(view, template).spec;
+    let mut resources = Resource::BOTH
+        .into_iter()
+        .filter(|it| !pod.defaulted_requests.contains(it));
+    resources.any(|resource| {
+        let mut lacking = predicted
+            .running()
+            .filter(|it| it.resources.requests.get(resource).is_none());
+        lacking.any(|it| {
+            let seen = pod.spec.container(&it.name);
+            seen.is_some_and(|seen| seen.resources.requests.get(resource).is_some())
+        })
+    })
+}
+
+fn is_made_from(view: &View, pod: &Pod, (holder, template): (&Meta, &PodTemplate)) -> bool {
+    // A preview knows better than a pod that had other annotations.
+    let is_alike = |made_from: &PodTemplate| {
+        made_from.makes_same_pods(template)
+            && (made_from.mutator_inputs == template.mutator_inputs
+                || view.preview_of(&holder.id, template).is_none())
     };
     // A bare ReplicaSet's template can change under its pods, so look at the pod as well.
-    made_from.is_some_and(|made_from| made_from.makes_same_pods(template))
+    template_of(view, pod).is_some_and(is_alike)
         && template.spec.containers.iter().all(|wanted| {
             let has = |pod: Amounts| pod.or(wanted.resources.defaulted().requests) == pod;
             pod.spec
                 .container(&wanted.name)
                 .is_some_and(|container| has(container.resources.requests))
         })
-}
-
-impl Forecast {
-    /// Follows the API server's order: defaults, LimitRanges, injectors, and the first two once
-    /// more.
-    pub fn new(view: &View, template: &PodTemplate) -> Self {
-        let ranges = view.ambient::<LimitRange>(Kind::LimitRange);
-        // Where ranges disagree the winner is arbitrary, so assume the largest: it denies least.
-        let largest = |pick: fn(&Requirements) -> Amounts| {
-            Amounts::from_fn(|resource| {
-                ranges
-                    .iter()
-                    .filter_map(|range| pick(&range.defaults).get(resource))
-                    .max()
-            })
-        };
-        let fallback = Requirements {
-            requests: largest(|d| d.requests),
-            limits: largest(|d| d.limits),
-        };
-
-        let mut spec = template.spec.clone();
-        for container in &mut spec.containers {
-            container.resources = container.resources.defaulted();
-        }
-        // From 1.37 the defaults and the sidecars below count towards the pod's own requests.
-        let fills_pod_level_last = view.environment.controller().is_at_least(37);
-        if !fills_pod_level_last {
-            fill_pod_level(&mut spec);
-        }
-
-        let mut containers = spec.containers.into_vec();
-        for container in &mut containers {
-            container.resources = container.resources.or(fallback);
-        }
-        let sidecars = injectors::predict(view, template);
-        for sidecar in &sidecars {
-            let resources = sidecar.prediction.resources.defaulted().or(fallback);
-            match containers
-                .iter_mut()
-                .find(|container| container.name == sidecar.injector.container)
-            {
-                Some(stub) => stub.resources = stub.resources.or(resources),
-                None => {
-                    let name = Name::new_static(sidecar.injector.container);
-                    containers.push(Container {
-                        name,
-                        role: if sidecar.prediction.is_native == Some(false) {
-                            Role::App
-                        } else {
-                            Role::NativeSidecar
-                        },
-                        stub: false,
-                        resources,
-                        other_resources: Box::default(),
-                    });
-                }
-            }
-        }
-        spec.containers = containers.into();
-        if fills_pod_level_last {
-            fill_pod_level(&mut spec);
-        }
-        Self { spec, sidecars }
-    }
-
-    pub fn sidecar(&self, container: &str) -> Option<&Sidecar> {
-        self.sidecars
-            .iter()
-            .find(|sidecar| sidecar.injector.container == container)
-    }
-}
-
-/// A pod with a limit of its own gets the requests that it lacks, from its containers or that limit.
-fn fill_pod_level(spec: &mut PodSpec) {
-    let supplied = Amounts::from_fn(|resource| scaling::request(spec, resource.as_str()));
-    if let Some(level) = &mut spec.pod_level
-        && level.limits != Amounts::NONE
-    {
-        level.requests = supplied.or(level.limits);
-    }
 }

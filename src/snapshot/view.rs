@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::inventory::Inventory;
 use super::links::Links;
-use super::{AffinityIndex, Environment, Runtime};
+use super::{AffinityIndex, Environment, Previews, Runtime};
 use crate::model::{
     Facts, Kind, Kinds, Labels, Meta, Namespace, Object, ObjectRef, PodTemplate, Release, Route,
     Selector, Service, Shape, Workload, Written,
@@ -80,6 +80,7 @@ pub struct View<'a> {
     pub affinities: Option<&'a AffinityIndex<'a>>,
     /// Only the audit and `explain` read this.
     pub runtime: Option<&'a Runtime>,
+    pub previews: Option<&'a Previews>,
 }
 
 impl<'a> View<'a> {
@@ -95,6 +96,7 @@ impl<'a> View<'a> {
             absence: "does not exist",
             affinities: None,
             runtime: None,
+            previews: None,
         }
     }
 

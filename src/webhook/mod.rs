@@ -48,7 +48,7 @@ async fn answer(
     let deadline = Instant::now() + budget(request.uri().query());
     let reply = async {
         let body = bodies.read(request.into_body(), deadline).await?;
-        let review = Review::parse(&body).map_err(Refusal::Malformed)?;
+        let review = Review::parse(&body, guard.previewer.is_some()).map_err(Refusal::Malformed)?;
         let reply = match endpoint {
             Endpoint::Validate => guard.validate(&review.request, deadline).await,
             Endpoint::Mutate => guard.preserve(&review.request, deadline).await,

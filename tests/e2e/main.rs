@@ -35,6 +35,7 @@ mod one_model;
 mod owners;
 mod pods;
 mod preserve;
+mod preview;
 mod races;
 mod readiness;
 mod released;

@@ -58,6 +58,9 @@ serve
 {{- with .Values.webhook.excludedNamespaces }}
 --exclude-namespace={{ join "," . }}
 {{- end }}
+{{- if (.Values.podPreview | default dict).enabled }}
+--pod-preview
+{{- end }}
 --dry-run-managers={{ join "," .Values.policy.dryRunManagers }}
 --linkerd-namespace={{ .Values.injectors.linkerdNamespace }}
 --istio-namespace={{ .Values.injectors.istioNamespace }}

@@ -53,10 +53,6 @@ rules:
     resources: [configmaps]
     resourceNames: [linkerd-config, istio-sidecar-injector]
     verbs: [get]
-  # Whether something may still change the objects of a Helm release.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingadmissionpolicies]
-    verbs: [list]
   # Whether metrics-server delivers.
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
@@ -126,7 +122,7 @@ subjects:
 
 {{- define "hpa-guard.watched" -}}
 "": [namespaces, services, limitranges, resourcequotas, persistentvolumeclaims]
-admissionregistration.k8s.io: [mutatingwebhookconfigurations]
+admissionregistration.k8s.io: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
 apiregistration.k8s.io: [apiservices]
 apps: [deployments, statefulsets, daemonsets]
 argoproj.io: [rollouts]

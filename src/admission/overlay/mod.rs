@@ -2,6 +2,7 @@
 //!
 //! `check --cluster` does this with files, and the webhook with a Helm release.
 
+mod surroundings;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -70,7 +71,8 @@ impl<'a> Overlay<'a> {
                 }
             }
         });
-        for write in writes.values() {
+        for write in writes.values_mut() {
+            write.change.counts_mutator_inputs = reader.previews_pods();
             reader.plan(write.change.object.clone());
         }
         Self {
@@ -135,7 +137,30 @@ impl<'a> Overlay<'a> {
             _ => None,
         };
         *write = predicted.unwrap_or_else(|| self.apply.estimate(write.item, stored.as_ref()));
+        write.change.counts_mutator_inputs = self.reader.previews_pods();
         self.reader.plan(write.change.object.clone());
+    }
+
+    pub async fn preview_pods(&self) {
+        // A dry run would show the pods as they are without those changes.
+        if !self.reader.previews_pods() || self.changes_pod_surroundings() {
+            return;
+        }
+        let mut targets: BTreeMap<ObjectRef, bool> = BTreeMap::new();
+        for PredictedWrite { change, .. } in self.writes.values() {
+            if let Some(target) = change.target() {
+                *targets.entry(target.clone()).or_default() |= !change.is_neutral();
+            }
+        }
+        let workloads = self.reader.unpreviewed(targets).into_iter();
+        let mut workloads = BTreeMap::from_iter(workloads.map(|it| (it.holder.id.clone(), it)));
+        let ids = Vec::from_iter(workloads.keys().cloned());
+        self.for_each_manifest(&ids, |id, manifest| {
+            workloads
+                .entry(id.clone())
+                .and_modify(|it| it.manifest = Some(manifest));
+        });
+        self.reader.preview(workloads.into_values().collect()).await;
     }
 
     /// Finds out which of the writes that `verdict` denies return to an earlier pod template.

@@ -192,7 +192,12 @@ fn is_same_but_for_count(one: &Object, other: &Object) -> bool {
 
 fn changes_template_facts(change: &Change) -> bool {
     match (&change.object, &change.stored) {
-        (Object::Workload(new), Some(Object::Workload(old))) => new.template != old.template,
+        (Object::Workload(new), Some(Object::Workload(old))) => {
+            match (&new.template, &old.template) {
+                (Some(new), Some(old)) => !new.reads_the_same(old),
+                (new, old) => new != old,
+            }
+        }
         _ => false,
     }
 }

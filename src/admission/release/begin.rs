@@ -100,7 +100,7 @@ impl Guard {
             return None;
         }
         let readers: Vec<Reader> = (namespaces.keys())
-            .map(|name| Reader::new(&self.api, &self.index, name, deadline))
+            .map(|name| self.reader(name, deadline))
             .collect();
         let (previous, _) = tokio::join!(
             self.previous_revision(request, opened, deadline),
@@ -193,7 +193,12 @@ async fn read_and_judge(reader: &Reader<'_>, overlay: &mut Overlay<'_>) -> (EndS
     loop {
         read_like_writes(reader, overlay, &next).await;
         unread.retain(|id| !next.contains(id));
+        overlay.preview_pods().await;
         let (mut end, mut verdict) = overlay.judge();
+        if reader.doubt_previews(verdict.would_deny()) {
+            overlay.preview_pods().await;
+            (end, verdict) = overlay.judge();
+        }
         if verdict.would_deny().next().is_some() {
             tokio::join!(
                 reader.confirm(verdict.would_deny().collect()),

@@ -3,18 +3,14 @@
 
 use std::collections::BTreeSet;
 
-use enumset::enum_set;
 use futures::future::join_all;
 use serde_json::Value;
 
 use crate::admission::Overlay;
 use crate::cluster::Reader;
-use crate::model::{Kind, Kinds, Labels, MutatingWebhooks, ObjectRef};
+use crate::model::{Labels, MutatingWebhooks, ObjectRef, Workload};
 use crate::policy::{Softened, Verdict};
-use crate::rules::{Field, Finding};
-
-const MUTATORS: Kinds =
-    enum_set!(Kind::MutatingWebhooks | Kind::MutatingPolicy | Kind::BetaMutatingPolicy);
+use crate::rules::{Basis, Field, Finding};
 
 /// Makes a warning of each denial that a mutation of a written object could still prevent.
 pub(super) async fn leave_to_own_writes(
@@ -27,9 +23,9 @@ pub(super) async fn leave_to_own_writes(
         return;
     }
     let curable = Vec::from_iter(curable.into_iter().cloned());
-    join_all(MUTATORS.iter().map(|kind| reader.list(kind))).await;
+    join_all(MutatingWebhooks::KINDS.iter().map(|kind| reader.list(kind))).await;
 
-    let are_unknown = !reader.failed().is_disjoint(MUTATORS);
+    let are_unknown = !reader.failed().is_disjoint(MutatingWebhooks::KINDS);
     let mut mutated = BTreeSet::new();
     overlay.for_each_manifest(&curable, |id, manifest| {
         if are_unknown || has_a_mutator(overlay, id, &manifest) {
@@ -37,7 +33,9 @@ pub(super) async fn leave_to_own_writes(
         }
     });
     for judged in &mut verdict.findings {
-        if curable_objects(&judged.finding).any(|id| mutated.contains(id)) {
+        if curable_objects(&judged.finding).any(|id| mutated.contains(id))
+            || awaits_its_preview(reader, overlay, &judged.finding)
+        {
             judged.soften(Softened::MayBeMutated);
         }
     }
@@ -62,14 +60,27 @@ fn has_a_mutator(overlay: &Overlay, id: &ObjectRef, manifest: &Value) -> bool {
     let operation = if is_update { "UPDATE" } else { "CREATE" };
     let labels = labels_as_sent(manifest);
     overlay.look(|view, _| {
-        let configurations = MUTATORS
-            .iter()
-            .flat_map(|kind| view.environment.all::<MutatingWebhooks>(kind));
-        let mut webhooks = configurations.flat_map(|configuration| &configuration.webhooks);
-        webhooks.any(|it| {
-            !it.is_ours() && it.covers(operation, id.kind) && it.selects(view.namespace, &labels)
-        })
+        let mut mutators = view.environment.mutators();
+        mutators.any(|(_, it)| it.covers(operation, id.kind) && it.selects(view.namespace, &labels))
     })
+}
+
+/// The preview fails while the release has yet to create the pod's ServiceAccount, and works by the
+/// time that Helm writes the workload.
+fn awaits_its_preview(reader: &Reader, overlay: &Overlay, finding: &Finding) -> bool {
+    let awaits = |id: &ObjectRef| {
+        let workload = overlay
+            .change(id)
+            .and_then(|it| it.object.get::<Workload>());
+        let template = workload.and_then(|it| it.template.as_ref());
+        template.is_some_and(|it| {
+            !reader.has_previewed(id)
+                && reader.look(|view| view.may_have_unknown_mutator(&it.labels))
+        })
+    };
+    reader.previews_pods()
+        && finding.fault.basis == Basis::Forecast
+        && curable_objects(finding).any(awaits)
 }
 
 /// Helm adds one label of its own.

@@ -127,6 +127,7 @@ fn written_facts(written: Written) -> String {
             meta: _,
             created: _,
             terminating: _,
+            defaulted_requests: _,
             placement: _,
             status: _,
         }) => format!("{:?}", (labels, spec)),
@@ -147,6 +148,7 @@ fn template_facts(template: &PodTemplate) -> impl Debug {
         // Mutating webhooks often add to these, which would make the write look unplanned.
         variables: _,
         shutdown: _,
+        mutator_inputs: _,
     } = template;
     (labels, annotations, spec, pvcs)
 }

@@ -60,6 +60,7 @@ impl Cluster {
             reader.for_triggers(triggers).await;
         }
         reader.rest_of_the_pods(&hpa.target).await;
+        reader.preview_stored([hpa.target.clone()]).await;
         (reader.finish(), crowded)
     }
 }

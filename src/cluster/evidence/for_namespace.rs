@@ -1,4 +1,4 @@
-//! Reads a cluster at rest, one namespace at a time. It only ever sends GET.
+//! Reads a cluster at rest, one namespace at a time. It stores nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::{Evidence, Failures, Reader, for_environment};
-use crate::cluster::{Api, ApiError, DeclaredCounts, Index};
+use crate::cluster::{Api, ApiError, DeclaredCounts, Index, Previewer};
 use crate::metrics::{Metrics, Purpose};
 use crate::model::{Hpa, Kind, Kinds, Name, ObjectRef, Pod, Workload};
 use crate::scaling::Nodes;
@@ -34,6 +34,7 @@ pub struct Cluster {
     environment: Mutex<Arc<Environment>>,
     environment_failures: Failures,
     declared_counts: DeclaredCounts,
+    previewer: Option<Previewer>,
     /// It reads round after round, so one read at a time, and as little as it can.
     pub(super) is_background: bool,
     /// Read at most once, when a namespace first needs them.
@@ -55,6 +56,7 @@ impl Cluster {
             index,
             environment_failures,
             declared_counts: DeclaredCounts::default(),
+            previewer: None,
             nodes: OnceCell::new(),
             is_background: false,
         })
@@ -76,6 +78,7 @@ impl Cluster {
             index,
             environment_failures,
             declared_counts: DeclaredCounts::default(),
+            previewer: None,
             nodes: OnceCell::new(),
             is_background: true,
         }
@@ -85,6 +88,13 @@ impl Cluster {
     pub fn with_declared_counts(self, declared_counts: DeclaredCounts) -> Self {
         Self {
             declared_counts,
+            ..self
+        }
+    }
+
+    pub fn with_pod_preview(self, is_on: bool) -> Self {
+        Self {
+            previewer: is_on.then(|| Previewer::new(self.api.clone())),
             ..self
         }
     }
@@ -101,6 +111,7 @@ impl Cluster {
             ..evidence
         };
         Reader::resume(&self.api, evidence, Instant::now() + PATIENCE)
+            .with_previewer(self.previewer.as_ref())
     }
 
     /// Lists each kind once for all namespaces, and returns their names. `progress` hears each
@@ -167,6 +178,10 @@ impl Cluster {
         }
         self.around_targets(&reader).await;
         self.targets(&reader, BTreeSet::new()).await;
+        if reader.previews_pods() {
+            let targets = reader.look(|view| Vec::from_iter(view.targets().into_iter().cloned()));
+            reader.preview_stored(targets).await;
+        }
         reader.add_declared_counts(&self.declared_counts);
         reader.finish()
     }

@@ -1,7 +1,7 @@
 //! The one layer that gathers what the rules look at.
 //!
 //! A [`Reader`] makes live reads and keeps their results, and their failures, as [`Evidence`].
-//! Five files decide what it reads:
+//! These files decide what it reads:
 //!
 //! | File | For |
 //! |---|---|
@@ -9,12 +9,14 @@
 //! | `for_namespace` | the audit and `check --cluster`: all of a namespace |
 //! | `for_hpa` | `explain`: one stored HPA's neighbourhood, with no index |
 //! | `for_runtime` | the audit and `explain`: samples, Events and nodes |
+//! | `for_preview` | all, with the pod preview: pods as a dry run gives them |
 //! | `for_environment` | all: what is installed in the cluster |
 
 mod discovery;
 mod for_environment;
 mod for_hpa;
 mod for_namespace;
+mod for_preview;
 mod for_runtime;
 mod for_write;
 mod metrics_probe;
@@ -28,6 +30,7 @@ pub use for_environment::keep_environment_current;
 pub use for_namespace::Cluster;
 pub use reader::{LARGE_NAMESPACE, Reader};
 
+use self::for_preview::PreviewEvidence;
 use super::{ApiError, Index, ReadFailure};
 use crate::model::{Hpa, Kind, Kinds, Namespace, Object, ObjectRef, Route};
 use crate::snapshot::{Environment, INJECTORS, Inventory, Layer, Runtime, View};
@@ -50,6 +53,7 @@ pub struct Evidence {
     failures: Failures,
     /// Of reads that were made once for all namespaces. They may not affect this one.
     environment_failures: Failures,
+    previews: PreviewEvidence,
 }
 
 impl Evidence {
@@ -65,6 +69,7 @@ impl Evidence {
             causes: BTreeMap::new(),
             failures: Failures::new(),
             environment_failures: Failures::new(),
+            previews: PreviewEvidence::default(),
         }
     }
 
@@ -101,7 +106,10 @@ impl Evidence {
             samples_pods: self.samples_pods,
             is_written: false,
         };
-        View::new(vec![layer], &self.namespace, &self.environment)
+        View {
+            previews: Some(&self.previews.found),
+            ..View::new(vec![layer], &self.namespace, &self.environment)
+        }
     }
 
     pub fn view_with<'a>(&'a self, runtime: &'a Runtime) -> View<'a> {
@@ -148,11 +156,13 @@ impl Evidence {
         &self.causes
     }
 
-    /// A note on each of [`Self::broken_objects`].
+    /// A note on each of [`Self::broken_objects`], and on each pod preview that failed.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.causes
-            .iter()
-            .map(|(id, error)| format!("skipped {id}: {error}"))
+        let skipped = (self.causes.iter()).map(|(id, error)| format!("skipped {id}: {error}"));
+        let unpreviewed = (self.previews.failures.iter()).map(|(id, error)| {
+            format!("the pod of {id} is only predicted, as its preview failed: {error}")
+        });
+        skipped.chain(unpreviewed)
     }
 
     /// Keeps the outcome of reading one object.

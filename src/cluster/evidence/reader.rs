@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Evidence, for_environment};
-use crate::cluster::{Api, ApiError, DeclaredCounts, Index, ReadFailure, Url};
+use crate::cluster::{Api, ApiError, DeclaredCounts, Index, Previewer, ReadFailure, Url};
 use crate::model::{
     Kind, Kinds, Name, Namespace, Object, ObjectRef, Pod, PodTemplate, Selector, Workload,
 };
@@ -31,7 +31,8 @@ pub struct Reader<'a> {
     pub(super) name: Name,
     /// The kinds that are not listed, since the namespace is large and their watches work.
     left_to_index: Kinds,
-    deadline: Instant,
+    pub(super) deadline: Instant,
+    pub(super) previewer: Option<&'a Previewer>,
     pub(super) evidence: Mutex<Evidence>,
     /// What is about to be written. It decides what is worth reading, and is no evidence.
     planned: Mutex<Inventory>,
@@ -73,10 +74,15 @@ impl<'a> Reader<'a> {
             left_to_index: Kinds::empty(),
             name: evidence.namespace.name().clone(),
             deadline,
+            previewer: None,
             evidence: Mutex::new(evidence),
             planned: Mutex::default(),
             begun: Mutex::default(),
         }
+    }
+
+    pub fn with_previewer(self, previewer: Option<&'a Previewer>) -> Self {
+        Self { previewer, ..self }
     }
 
     /// Keeps these kinds from being listed.

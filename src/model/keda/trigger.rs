@@ -219,7 +219,12 @@ impl WireTrigger<'_> {
             name,
             origins,
             variable,
-            misspelt_as: self.metadata.keys().find(is_slip).map(Name::new),
+            misspelt_as: self
+                .metadata
+                .iter()
+                .map(|(key, _)| key)
+                .find(is_slip)
+                .map(Name::new),
         })
     }
 }

@@ -118,7 +118,11 @@ impl Injector {
         let webhooks = environment
             .all::<MutatingWebhooks>(Kind::MutatingWebhooks)
             .flat_map(|config| &config.webhooks);
-        webhooks.filter(|webhook| webhook.name.ends_with(self.webhook))
+        webhooks.filter(|webhook| self.owns(webhook))
+    }
+
+    pub(super) fn owns(&self, webhook: &MutatingWebhook) -> bool {
+        webhook.name.ends_with(self.webhook)
     }
 
     /// The namespace and identity of the object that holds the cluster-wide defaults.

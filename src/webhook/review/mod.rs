@@ -8,7 +8,7 @@ use self::texts::Texts;
 use crate::admission::{self, ReleaseRequest, Unreadable, WriteRequest};
 use crate::cluster::Attempt;
 use crate::manifests::{ReleaseSecret, Status};
-use crate::model::{Kind, Object, Text};
+use crate::model::{Kind, Object, Text, Workload};
 use crate::policy::Change;
 use crate::snapshot::Writer;
 use crate::text::shorten;
@@ -20,7 +20,7 @@ pub struct Review<'a> {
 
 impl<'a> Review<'a> {
     /// The error is for the client.
-    pub fn parse(body: &'a [u8]) -> Result<Self, String> {
+    pub fn parse(body: &'a [u8], previews_pods: bool) -> Result<Self, String> {
         let text = std::str::from_utf8(body).map_err(|error| error.to_string())?;
         let Envelope {
             api_version,
@@ -37,7 +37,7 @@ impl<'a> Review<'a> {
             return Err("request.namespace is longer than a namespace's name can be".into());
         }
         let judged = match request.judged_kind() {
-            Some(kind) => admission::Request::Write(request.take_write(kind, text)),
+            Some(kind) => admission::Request::Write(request.take_write(kind, text, previews_pods)),
             None => request
                 .release()
                 .map_or(admission::Request::Other, admission::Request::Release),
@@ -96,12 +96,19 @@ impl Request<'_> {
         (kind.is_judged() && self.is_write() && !is_unconverted).then_some(kind)
     }
 
-    fn take_write(&mut self, kind: Kind, review: &str) -> WriteRequest {
+    fn take_write(&mut self, kind: Kind, review: &str, previews_pods: bool) -> WriteRequest {
         let (mut change, mut attempt) = (self.take_change(kind), Attempt::default());
+        let mut manifest = None;
+        if let Ok(change) = &mut change {
+            change.counts_mutator_inputs = previews_pods;
+        }
         if let Ok(change) = &mut change
             && !change.is_neutral()
         {
             let texts = Texts::of(review);
+            if previews_pods && change.object.get::<Workload>().is_some() {
+                manifest = texts.object.map(|text| text.get().to_owned());
+            }
             attempt = texts.attempt(self.is_update());
             if change.counts().is_some() {
                 change.templates = texts.changed_templates().map(Into::into);
@@ -112,6 +119,7 @@ impl Request<'_> {
             kind,
             change,
             attempt,
+            manifest,
         }
     }
 
@@ -168,7 +176,7 @@ mod tests {
                 r#"{{"request": {{{fields}, "operation": "CREATE", "namespace": "shop", "uid": "7"}},
                     "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}}"#
             );
-            let review = Review::parse(body.as_bytes()).unwrap();
+            let review = Review::parse(body.as_bytes(), false).unwrap();
             let admission::Request::Write(write) = review.request else {
                 panic!("no write: {body}");
             };

@@ -14,7 +14,7 @@ use crate::policy::Templates;
 #[serde(rename_all = "camelCase")]
 pub struct Texts<'a> {
     #[serde(borrow)]
-    object: Option<&'a RawValue>,
+    pub object: Option<&'a RawValue>,
     old_object: Option<&'a RawValue>,
 }
 

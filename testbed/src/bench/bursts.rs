@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use testbed::fleet::{self, ENFORCE, SMALL};
 use testbed::stress::{Burst, Sender, helm_install};
-use testbed::{Cluster, ClusterOptions, Guard, GuardOptions, Helm, Metrics, MetricsApi};
+use testbed::{Cluster, ClusterOptions, Guard, GuardOptions, Helm, Injector, Metrics, MetricsApi};
 
 use super::load::percentile;
 use super::webhook::goal;
@@ -19,6 +19,9 @@ pub struct Args {
     /// The hpa-guard binary, built for release.
     #[arg(long, value_name = "PATH")]
     guard: PathBuf,
+    /// Put a mutating webhook on every pod, and turn the pod preview on.
+    #[arg(long)]
+    pod_preview: bool,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -28,12 +31,13 @@ pub fn run(args: Args) -> Result<()> {
     for (namespace, size) in [("large", LARGE), ("small", SMALL), (BYSTANDER, SMALL)] {
         fleet::fill(&cluster, namespace, ENFORCE, size)?;
     }
+    let _injector = (args.pod_preview.then(|| Injector::generic(&cluster))).transpose()?;
     // With the chart's own timeout.
     let guard = Guard::start(
         &cluster,
         GuardOptions {
             timeout_seconds: 5,
-            ..GuardOptions::new(&args.guard)
+            ..GuardOptions::new(&args.guard).args(args.pod_preview.then_some("--pod-preview"))
         },
     )?;
 
@@ -62,6 +66,13 @@ pub fn run(args: Args) -> Result<()> {
             };
             met.extend(report(&burst)?);
         }
+    }
+    if args.pod_preview {
+        let metrics = guard.metrics()?;
+        let [made, failed] = ["made", "failed"]
+            .map(|it| metrics.sum("hpa_guard_pod_previews_total", &[("outcome", it)]));
+        println!("Pod previews: {made} made, {failed} failed");
+        ensure!(made > failed, "most previews failed");
     }
     println!("Peak memory: {:.1} MiB", guard.process.peak_mib()?);
     ensure!(met.iter().all(|met| *met), "a goal was missed");

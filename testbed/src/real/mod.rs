@@ -7,6 +7,7 @@ mod crds;
 mod install;
 mod manual;
 mod node;
+mod preview;
 mod scaling;
 mod shell;
 mod shop;
@@ -41,6 +42,7 @@ enum Part {
     Container,
     Upgrade,
     Scaling,
+    Preview,
     Argocd,
     Traefik,
 }
@@ -59,6 +61,7 @@ pub fn on_a_confined_node(args: NodeArgs) -> Result<()> {
             Part::Container => container::play(&node),
             Part::Upgrade => upgrade::play(&node),
             Part::Scaling => scaling::play(&node),
+            Part::Preview => preview::play(&node),
             Part::Argocd => argocd::play(&node),
             Part::Traefik => traefik::play(&node),
         };

@@ -6,6 +6,7 @@ mod doctor;
 mod lifecycle;
 mod operation;
 mod outage;
+mod pod_preview;
 mod policy;
 pub mod release;
 mod rotation;
