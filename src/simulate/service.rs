@@ -158,7 +158,8 @@ pub fn charge_other_workloads(set: usize, view: &View, services: &mut [Service])
     let mut used: BTreeMap<(&Name, &Name), Quantity> = BTreeMap::new();
     for workload in view.all::<Workload>() {
         let Meta { id, controller, .. } = &workload.meta;
-        let (Some(replicas), Some((_, template))) = (workload.replicas, view.template_of(workload))
+        let (Some(replicas), Some((holder, template))) =
+            (workload.replicas, view.template_of(workload))
         else {
             continue;
         };
@@ -169,7 +170,7 @@ pub fn charge_other_workloads(set: usize, view: &View, services: &mut [Service])
             .autoscalers(id)
             .first()
             .map_or(replicas, |hpa| hpa.min_replicas);
-        let pod = Forecast::new(view, template).spec;
+        let pod = Forecast::new(view, &holder.id, template).spec;
         for quota in &quotas {
             for entry in quota::entries(quota, &pod) {
                 let sum = used.entry((&quota.meta.id.name, entry.key)).or_default();

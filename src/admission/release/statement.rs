@@ -127,6 +127,7 @@ fn written_facts(written: Written) -> String {
             meta: _,
             created: _,
             terminating: _,
+            defaulted_requests: _,
             placement: _,
             status: _,
         }) => format!("{:?}", (labels, spec)),
@@ -148,6 +149,7 @@ fn template_facts(template: &PodTemplate) -> impl Debug {
         variables: _,
         shutdown: _,
         probe_delay: _,
+        mutator_inputs: _,
     } = template;
     (labels, annotations, spec, pvcs)
 }
