@@ -44,7 +44,7 @@ impl Simulation<'_> {
         }
         if !is_from_files {
             lines.push(
-                "No recent change of a count still counts against an HPA's policies".to_owned(),
+                "No HPA has scaled so recently that its policies still hold it back".to_owned(),
             );
         }
         if let Some(names) = metrics(Signal::follows_load) {
