@@ -10,7 +10,7 @@ TOOLS := $(or $(HPA_GUARD_TOOLS),.tools)
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-tools: ## Install etcd, Kubernetes, Helm, promtool, Flux and Argo CD into .tools
+tools: ## Install etcd, Kubernetes, Helm, promtool, Flux, Argo CD and kustomize into .tools
 	@scripts/setup-tools
 	@scripts/setup-tools flux argocd kustomize
 

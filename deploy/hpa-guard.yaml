@@ -9,7 +9,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -28,7 +28,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -38,7 +38,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   # What the rules read: watched, and read again before a denial.
   - apiGroups: [""]
@@ -153,7 +153,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -172,7 +172,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   # Turns on an HPA's target, the plans and records of Helm releases, and the choice of the replica that audits.
   - apiGroups: [coordination.k8s.io]
@@ -196,7 +196,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -215,7 +215,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     app.kubernetes.io/name: hpa-guard
@@ -238,7 +238,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   strategy:
@@ -256,7 +256,7 @@ spec:
         app.kubernetes.io/component: webhook
         app.kubernetes.io/instance: hpa-guard
         app.kubernetes.io/name: hpa-guard
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
         istio.io/dataplane-mode: none
         kuma.io/sidecar-injection: disabled
         sidecar.istio.io/inject: "false"
@@ -295,7 +295,7 @@ spec:
               app.kubernetes.io/component: webhook
       containers:
         - name: hpa-guard
-          image: "hpa-guard:0.2.0"
+          image: "hpa-guard:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -360,7 +360,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   annotations:
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -689,7 +689,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -725,7 +725,7 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: hpa-guard
     app.kubernetes.io/name: hpa-guard
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: hpa-guard
   validationActions: [Deny]

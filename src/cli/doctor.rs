@@ -16,7 +16,8 @@ pub struct Doctor {
     #[arg(long, value_name = "NAME")]
     webhook: Option<String>,
 
-    /// Leave out the dry-run write, which needs the right to create HPAs
+    /// Leave out the trial writes, which need the right to create HPAs and, with the pod preview, to
+    /// impersonate the guard
     #[arg(long)]
     read_only: bool,
 

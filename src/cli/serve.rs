@@ -25,6 +25,8 @@ use crate::policy::{Options, Policy};
 use crate::tls::Serving;
 use crate::webhook::{self, Readiness, Stop};
 
+/// Every watch may list at once, and each holds a page of whole objects meanwhile.
+const WATCH_PAGE: usize = 100;
 /// No review takes longer.
 const DRAIN: Duration = Duration::from_secs(10);
 
@@ -188,7 +190,7 @@ impl Serve {
         let index = Arc::new(Index::new(options.environment()));
         for kind in Kind::all_that(Kind::is_watched) {
             let (api, index, settled) = (
-                api(Purpose::Watch),
+                api(Purpose::Watch).with_page_size(WATCH_PAGE),
                 index.clone(),
                 readiness.hold(kind.info().plural),
             );

@@ -140,10 +140,9 @@ impl Walk {
             let is_for_helm = ["templates", "charts", "crds", "Chart.yaml", "values.yaml"]
                 .map(OsStr::new)
                 .contains(&entry.file_name());
-            !(is_for_helm && path.parent().is_some_and(is_chart))
-                && !spellings
-                    .iter()
-                    .any(|path| excludes.matched(path, is_folder(entry)).is_ignore())
+            let is_excluded =
+                (spellings.iter()).any(|path| excludes.matched(path, is_folder(entry)).is_ignore());
+            !(is_excluded || is_for_helm && path.parent().is_some_and(is_chart))
                 && is_new(&visited, path)
         };
         for entry in walker(root).filter_entry(is_wanted).build() {

@@ -90,7 +90,8 @@ pub struct PodTemplate {
     /// Only those that may steer an injector.
     pub annotations: Labels,
     pub spec: PodSpec,
-    pub probe_delay: ProbeDelay,
+    /// How many seconds the probes wait before they first ask whether a container is ready.
+    pub probe_delay: u16,
     /// The PersistentVolumeClaims that every replica mounts.
     pub pvcs: Box<[Name]>,
     pub variables: Variables,
@@ -98,17 +99,6 @@ pub struct PodTemplate {
     /// A hash of what no rule reads, but an unknown mutator may go by: every annotation, and the
     /// ServiceAccount.
     pub mutator_inputs: u32,
-}
-
-/// How many seconds the probes wait before they first ask whether a container is ready.
-#[derive(Clone, Copy, Debug, Default, Eq)]
-pub struct ProbeDelay(pub u16);
-
-/// No rule reads it, so a write that changes only this must still count as unchanged.
-impl PartialEq for ProbeDelay {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
 }
 
 impl PodTemplate {
@@ -227,7 +217,6 @@ impl WireTemplate<'_> {
                 .flat_map(|it| [&it.startup_probe, &it.readiness_probe])
                 .filter_map(|probe| probe.initial_delay_seconds.as_u64()?.try_into().ok())
                 .max()
-                .map(ProbeDelay)
                 .unwrap_or_default(),
             pvcs: shared
                 .filter_map(|volume| volume.persistent_volume_claim.claim_name.clone())

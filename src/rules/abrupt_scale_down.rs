@@ -47,7 +47,9 @@ fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
         Shutdown {
             pre_stop: PreStop::None,
             ..
-        } => without_pause(snapshot.view, holder, template),
+        } if snapshot.view.may_have_balancer_settings() => {
+            without_pause(snapshot.view, holder, template)
+        }
         Shutdown { .. } => None,
     };
     Vec::from_iter(fault.map(|fault| fault.with(&hpa.meta, Field::TARGET)))

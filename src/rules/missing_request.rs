@@ -172,6 +172,9 @@ impl Utilization<'_, '_> {
                 .map(|fault| fault.uncertain_if(is_harmless))
                 .collect();
         }
+        if pods.current.is_empty() {
+            return Vec::new();
+        }
         self.of_next_pod()
     }
 

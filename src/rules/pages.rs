@@ -1,6 +1,11 @@
 //! A rule's documentation as a Markdown page.
 
+use similar::TextDiff;
+
 use super::Rule;
+
+/// Enough to show the object that a change is in.
+const MAX_CONTEXT: usize = 8;
 
 impl Rule {
     /// What it finds and how to fix that, without the examples.
@@ -18,9 +23,19 @@ impl Rule {
             ..
         } = self;
         let help = self.help();
+        let (broken, fixed) = (
+            format!("{}\n", broken.trim_end()),
+            format!("{}\n", fixed.trim_end()),
+        );
+        let lines = TextDiff::from_lines(&broken, &fixed);
+        let change = lines.unified_diff().context_radius(MAX_CONTEXT).to_string();
+        let change = change
+            .lines()
+            .map(|line| if line.starts_with("@@") { "..." } else { line });
+        let change = Vec::from_iter(change).join("\n");
         format!(
-            "# {id}\n\n{summary}. Default level: **{level}**.\n\n{help}\n\n## \
-             Broken\n\n```yaml\n{broken}```\n\n## Fixed\n\n```yaml\n{fixed}```\n"
+            "# {id}\n\n{summary}. Default level: **{level}**.\n\n{help}\n\n## Example\n\n\
+             The whole files are in `deploy/examples/rules/{id}`.\n\n```diff\n{change}\n```\n"
         )
     }
 }

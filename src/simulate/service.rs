@@ -385,6 +385,6 @@ fn startup(snapshot: &Snapshot) -> Option<(i64, StartupSource)> {
     if let Some(median) = history.get(history.len() / 2) {
         return Some((*median, StartupSource::History));
     }
-    let delay = snapshot.template()?.1.probe_delay.0;
+    let delay = snapshot.template()?.1.probe_delay;
     (delay > 0).then_some((delay.into(), StartupSource::Probes))
 }

@@ -15,6 +15,8 @@ pub struct Inventory {
     buckets: HashMap<Key, Bucket>,
     /// The shapes that it has ever held. Most namespaces have no quota, PDB or VPA to look for.
     shapes: [bool; Shape::COUNT],
+    /// Whether it has ever held a Service or a route with a setting for a load balancer.
+    pub(super) has_balancer_settings: bool,
 }
 
 /// The hash of a [`Facet`].
@@ -79,6 +81,11 @@ impl Inventory {
             self.buckets.entry(key).or_default().push(object.clone());
         }
         self.shapes[object.shape() as usize] = true;
+        self.has_balancer_settings |= match &object {
+            Object::Service(service) => service.settings.iter().next().is_some(),
+            Object::Route(route) => route.settings.iter().next().is_some(),
+            _ => false,
+        };
         self.objects.insert(object.id().clone(), object);
     }
 

@@ -2,8 +2,8 @@
 
 use super::{Presence, Snapshot, View};
 use crate::model::{
-    Authentication, Container, Meta, Name, Need, ObjectRef, Origin, PodTemplate, Role, ScaledJob,
-    Trigger, Triggers, UnsetKey,
+    Authentication, Container, Kind, Meta, Name, Need, ObjectRef, Origin, PodTemplate, Role,
+    ScaledJob, Trigger, Triggers, UnsetKey,
 };
 
 /// A ScaledObject or a ScaledJob.
@@ -35,10 +35,8 @@ pub enum Lack<'a> {
 impl<'a> Snapshot<'a> {
     pub fn triggered(&self) -> Vec<Triggered<'a>> {
         let view = self.view;
-        if let Some(job) = view
-            .object(self.target)
-            .found()
-            .and_then(|it| it.get::<ScaledJob>())
+        if self.target.kind == Kind::ScaledJob
+            && let Some(job) = view.get::<ScaledJob>(self.target).found()
         {
             return vec![Triggered {
                 view,

@@ -107,6 +107,13 @@ impl<'a> View<'a> {
             .any(|layer| layer.samples_pods || layer.covers.contains(Kind::Pod))
     }
 
+    /// False in most namespaces, which saves a look at their Services and routes.
+    pub fn may_have_balancer_settings(&self) -> bool {
+        self.layers
+            .iter()
+            .any(|it| it.inventory.has_balancer_settings)
+    }
+
     pub fn is_written(&self, id: &ObjectRef) -> bool {
         self.layers
             .iter()

@@ -78,7 +78,7 @@ impl Writer {
         let worker = format!("worker-{}", self.seed);
         let mut scaled_object = json!({
             "apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": {"name": worker},
-            "spec": {"scaleTargetRef": {"name": worker}, "minReplicaCount": 2, "triggers": [{"type": "queue"}]},
+            "spec": {"scaleTargetRef": {"name": worker}, "minReplicaCount": 2, "triggers": [{"type": "temporal"}]},
         });
         if !is_fixed {
             scaled_object["spec"]["idleReplicaCount"] = 1.into();

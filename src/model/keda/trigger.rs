@@ -34,13 +34,13 @@ pub struct Trigger {
     /// It names a ClusterTriggerAuthentication, which is not read.
     pub has_cluster_authentication: bool,
     /// What its metadata alone does not meet.
-    pub needs: Vec<Need>,
+    pub needs: Box<[Need]>,
     /// The hosts that it names without a dot, each with its key.
     pub bare_hosts: Vec<(&'static str, Name)>,
 }
 
 /// Ways to meet one need, the most complete first. Each is the keys that the metadata does not set.
-pub type Need = Vec<Vec<UnsetKey>>;
+pub type Need = Box<[Box<[UnsetKey]>]>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnsetKey {
@@ -166,15 +166,16 @@ impl WireTrigger<'_> {
             authentication: (is_namespaced && !name.is_empty())
                 .then(|| ObjectRef::new(Kind::TriggerAuthentication, name.clone())),
             has_cluster_authentication: !is_namespaced,
-            needs: self.needs(scaler, holder),
+            needs: self.needs(scaler, holder).into(),
             bare_hosts: hosts.collect(),
         }
     }
 
     fn needs(&self, scaler: &'static Scaler, holder: Holder) -> Vec<Need> {
         let need = |ways: &[&[Key]]| -> Need {
-            let unset =
-                |way: &[Key]| Vec::from_iter(way.iter().filter_map(|key| self.unset(scaler, key)));
+            let unset = |way: &[Key]| {
+                Box::<[_]>::from_iter(way.iter().filter_map(|key| self.unset(scaler, key)))
+            };
             let mut ways = ways.to_vec();
             ways.sort_by_cached_key(|way| Reverse(way.len() - unset(way).len()));
             ways.into_iter().map(unset).collect()
@@ -191,10 +192,10 @@ impl WireTrigger<'_> {
             let ways = scaler
                 .targets
                 .iter()
-                .map(|name| Vec::from_iter(self.unset(scaler, &(name, Origin::Metadata.into()))));
+                .map(|name| Box::from_iter(self.unset(scaler, &(name, Origin::Metadata.into()))));
             needs.push(ways.collect());
         }
-        needs.retain(|ways| !ways.iter().any(Vec::is_empty));
+        needs.retain(|ways| !ways.iter().any(|way| way.is_empty()));
         needs
     }
 

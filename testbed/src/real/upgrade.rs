@@ -8,7 +8,7 @@ use super::shell::Shell;
 use super::writer::writes_through;
 use super::{Install, held, manual};
 
-const RELEASED: &str = "0.1.0";
+const RELEASED: &str = "0.2.0";
 const SECRET: &str = "secret/hpa-guard-tls -n hpa-guard";
 const AUDIT_LEASE: &str = "lease/hpa-guard-audit -n hpa-guard";
 

@@ -28,10 +28,6 @@ fn a_full_quota() {
     );
     let screen = run(&ns, "explain web").stdout.replace(&ns.name, "shop");
     insta::assert_snapshot!(screen);
-    assert!(
-        include_str!("../../../README.md").contains(screen.split("\n\nFindings:").next().unwrap()),
-        "the README shows another screen"
-    );
     assert_audit_agrees(&ns, &found);
     follow(&found);
     ns.wait_for_pods(&web, 4);
@@ -82,6 +78,16 @@ fn a_missing_request_comes_with_the_container_s_usage() {
     assert!(
         text(&found["fix"]).ends_with("-c logs --requests cpu=130m"),
         "{found}"
+    );
+    let screen = run(&ns, "explain web").stdout.replace(&ns.name, "shop");
+    let answer = Vec::from_iter(screen.lines().take(5)).join("\n");
+    // The pod's name is generated.
+    let pod = ns
+        .kubectl("get pods -o jsonpath={.items[0].metadata.name}")
+        .stdout;
+    assert!(
+        include_str!("../../../README.md").contains(&answer.replace(&pod, "web-6d4b75cb6d-x2kqp")),
+        "the README shows another answer than:\n{answer}"
     );
     follow(&found);
     eventually_free(&ns);
