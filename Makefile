@@ -40,7 +40,7 @@ demo playground:
 	$(CARGO) build --locked --workspace --bins
 	@$(DEBUG)/testbed $@ --guard $(DEBUG)/hpa-guard
 
-conformance: ## Compare the guard, explain and simulate with the real controllers (COUNT=1100 HISTORIES=500 STEPS=300 FLEETS=120 SEED=1)
+conformance: ## Compare the guard, explain and simulate with the real controllers (COUNT=1100 HISTORIES=500 STEPS=400 FLEETS=120 SEED=1)
 	@scripts/setup-tools kubernetes-1.34 kubernetes-1.30 helm-3 helm-4
 	$(CARGO) build --locked --workspace --bins
 	@for version in 1.34 1.30; do HPA_GUARD_KUBERNETES=$$version $(DEBUG)/testbed conformance \
@@ -50,7 +50,7 @@ conformance: ## Compare the guard, explain and simulate with the real controller
 	@$(DEBUG)/testbed explanations --guard $(DEBUG)/hpa-guard --seed $(or $(SEED),1)
 	@$(DEBUG)/testbed fleets --guard $(DEBUG)/hpa-guard --count $(or $(FLEETS),120) --seed $(or $(SEED),1)
 	HPA_GUARD_PREVIEWS=300 $(CARGO) test --locked --workspace --test e2e preview::generated -- --nocapture
-	@$(DEBUG)/testbed steps --count $(or $(STEPS),300) --seed $(or $(SEED),1) --out $(TARGET_DIR)/steps.jsonl
+	@$(DEBUG)/testbed steps --count $(or $(STEPS),400) --seed $(or $(SEED),1) --out $(TARGET_DIR)/steps.jsonl
 	HPA_GUARD_STEPS=$(TARGET_DIR)/steps.jsonl $(CARGO) test --locked --workspace --lib scaling::tests::replay -- --nocapture
 
 docs: ## Regenerate the rule pages in docs/

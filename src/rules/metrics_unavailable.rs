@@ -37,10 +37,13 @@ pub const RULE: Rule = Rule {
 
 fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     let faults = snapshot.metrics().filter_map(|(hpa, metric)| {
+        if let Some(fault) = served_by_another(snapshot, hpa, metric) {
+            return Some(fault);
+        }
         let (id, api) = (&hpa.meta.id, metric.source.api());
         let group = api.group();
         let (problem, fix) = match snapshot.view.environment.metrics_status(api) {
-            MetricsStatus::Working => return served_by_another(snapshot, hpa, metric),
+            MetricsStatus::Working => return None,
             MetricsStatus::NotRegistered => (
                 format!("{id} needs the API {group}, which is not registered"),
                 match api {

@@ -1,7 +1,7 @@
 //! Plays a load against HPAs that share quotas and nodes. It only reads.
 //!
 //! ```text
-//! View --service--> Scaler + Claim --play--> Outcome --remedy--> Fix --> text, JSON, HTML
+//! View --service--> Autoscaler + Claim --play--> Outcome --remedy--> Fix --> text, JSON, HTML
 //! ```
 //!
 //! `play` is a loop over `scaling::step`. All else here prepares it, repeats it or prints it.
@@ -28,7 +28,7 @@ use std::fmt::Arguments;
 use anyhow::{Result, bail, ensure};
 pub use load::{Load, Timing, factor, seconds};
 use load::{duration, times};
-use play::{Limit, Outcome, Scaler, Until, play};
+use play::{Limit, Outcome, Autoscaler, Until, play};
 use remedy::Remedy;
 pub use service::Scope;
 use service::Service;
@@ -95,7 +95,7 @@ pub fn run<'a>(
     let scalers_of =
         |services: &[Service]| Vec::from_iter(services.iter().map(|it| it.scaler.clone()));
     let show = |now| progress(format_args!("Simulated {}", duration(now)));
-    let play_all = |scalers: &[Scaler]| {
+    let play_all = |scalers: &[Autoscaler]| {
         play(
             scalers,
             &mut room.ledger(growth),

@@ -11,7 +11,7 @@ use crate::scaling::{self, Brake, Controller, Counts, History, State};
 
 /// All that decides how one workload scales, apart from the room.
 #[derive(Clone)]
-pub struct Scaler {
+pub struct Autoscaler {
     pub hpa: Hpa,
     pub controller: Controller,
     pub signals: Vec<Signal>,
@@ -73,7 +73,7 @@ pub enum Until<'p> {
     FirstMiss,
 }
 
-impl Scaler {
+impl Autoscaler {
     fn following(&self) -> impl Iterator<Item = &Signal> {
         self.signals.iter().filter(|it| it.follows_load())
     }
@@ -104,7 +104,7 @@ impl Scaler {
 
 /// One workload under way.
 struct Run<'s> {
-    scaler: &'s Scaler,
+    scaler: &'s Autoscaler,
     history: History,
     desired: i32,
     ready: i32,
@@ -128,7 +128,7 @@ struct Overload {
 
 /// `ledger` has the claims of the same workloads, in the same order.
 pub fn play(
-    scalers: &[Scaler],
+    scalers: &[Autoscaler],
     ledger: &mut Ledger,
     load: &Load,
     timing: &Timing,
@@ -177,7 +177,7 @@ fn at(seconds: i64) -> Timestamp {
 }
 
 impl<'s> Run<'s> {
-    fn new(scaler: &'s Scaler, pods: &Pods) -> Self {
+    fn new(scaler: &'s Autoscaler, pods: &Pods) -> Self {
         let desired = scaler.replicas.max(scaler.prestarted);
         Self {
             scaler,

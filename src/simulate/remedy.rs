@@ -1,6 +1,6 @@
 //! Finds the smallest change with which a workload catches up in time, by playing each candidate.
 
-use super::play::{Scaler, Until, play};
+use super::play::{Autoscaler, Until, play};
 use super::{Load, Timing, duration};
 use crate::model::{Behavior, Direction, PolicyType, ScalingPolicy, SelectPolicy};
 use crate::rules::Action;
@@ -10,7 +10,7 @@ use crate::text::counted;
 /// Changes to one HPA, each with its words.
 #[derive(Clone)]
 pub struct Remedy {
-    pub scaler: Scaler,
+    pub scaler: Autoscaler,
     pub changes: Vec<(String, Action)>,
 }
 
@@ -22,7 +22,7 @@ struct Solo<'a> {
 }
 
 /// It changes nothing where only the room is lacking. `needed` is the count at the highest load.
-pub fn find(scaler: &Scaler, claim: &Claim, needed: i32, load: &Load, timing: &Timing) -> Remedy {
+pub fn find(scaler: &Autoscaler, claim: &Claim, needed: i32, load: &Load, timing: &Timing) -> Remedy {
     let unlimited = Claim {
         created: claim.created,
         placed: claim.created,

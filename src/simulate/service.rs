@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::play::{Limit, Scaler};
+use super::play::{Limit, Autoscaler};
 use super::signal::{Shape, Signal};
 use crate::model::{
     Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Trouble, Workload,
@@ -29,7 +29,7 @@ pub struct Service<'a> {
     pub hpa: &'a Hpa,
     /// The object that a fix edits.
     pub author: Meta,
-    pub scaler: Scaler,
+    pub scaler: Autoscaler,
     pub claim: Claim,
     /// Why it does not scale, with the id of the rule or the blocker.
     pub broken: Option<(&'static str, Fault)>,
@@ -114,7 +114,7 @@ impl<'a> Service<'a> {
             scope,
             hpa,
             author: situation.author(),
-            scaler: Scaler {
+            scaler: Autoscaler {
                 hpa: hpa.clone(),
                 controller: situation.controller,
                 signals,

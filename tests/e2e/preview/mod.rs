@@ -222,6 +222,27 @@ fn a_refused_preview_leaves_the_forecast_in_charge() {
 }
 
 #[test]
+fn a_webhook_that_hangs_fails_no_write() {
+    let (bed, web) = (previewing(), deployment("web").without_pods());
+    let (ns, silent) = (namespace(&bed), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let hanging = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": ns.name},
+        "webhooks": [{
+            "name": "hangs.testbed.example", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": {"url": format!("https://{}/", silent.local_addr().unwrap())},
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": ns.name}},
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}],
+        }],
+    });
+    cluster().api().create(&hanging).assert_admitted();
+    ns.given([&web]);
+    create_in_time(&ns, &scaler(&web)).assert_clean();
+    assert!(ns.log().contains("no answer in time"), "{}", ns.log());
+    cluster().api().delete(&hanging).assert_admitted();
+}
+
+#[test]
 fn a_helm_release_is_judged_on_its_previews_before_anything_is_applied() {
     let (bed, web) = (previewing(), deployment("web"));
     for helm in [Helm::V3, Helm::V4] {
