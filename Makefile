@@ -14,6 +14,8 @@ tools: ## Install etcd, Kubernetes, Helm, promtool, Flux, Argo CD and kustomize 
 	@scripts/setup-tools
 	@scripts/setup-tools flux argocd kustomize
 
+# The tests wait much of the time, so one thread more than there are cores keeps those busy.
+test: export RUST_TEST_THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 test: tools ## Run every test, against a real API server
 	$(CARGO) test --locked --workspace
 

@@ -407,8 +407,8 @@ webhooks:
         scope: Namespaced
     matchConditions:
       # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
-      - name: is-not-being-deleted
-        expression: '!has(object.metadata.deletionTimestamp)'
+      - name: is-not-leaving-keda
+        expression: request.resource.group != 'keda.sh' || !has(object.metadata.deletionTimestamp)
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'
@@ -469,8 +469,8 @@ webhooks:
         scope: Namespaced
     matchConditions:
       # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
-      - name: is-not-being-deleted
-        expression: '!has(object.metadata.deletionTimestamp)'
+      - name: is-not-leaving-keda
+        expression: request.resource.group != 'keda.sh' || !has(object.metadata.deletionTimestamp)
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'
@@ -577,8 +577,8 @@ webhooks:
       - name: has-no-owner
         expression: size(object.metadata.?ownerReferences.orValue([])) == 0
       # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
-      - name: is-not-being-deleted
-        expression: '!has(object.metadata.deletionTimestamp)'
+      - name: is-not-leaving-keda
+        expression: request.resource.group != 'keda.sh' || !has(object.metadata.deletionTimestamp)
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'
@@ -663,8 +663,8 @@ webhooks:
         scope: Namespaced
     matchConditions:
       # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
-      - name: is-not-being-deleted
-        expression: '!has(object.metadata.deletionTimestamp)'
+      - name: is-not-leaving-keda
+        expression: request.resource.group != 'keda.sh' || !has(object.metadata.deletionTimestamp)
       - name: may-change-a-verdict
         expression: |-
           request.operation != 'UPDATE'

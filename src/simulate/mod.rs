@@ -28,7 +28,7 @@ use std::fmt::Arguments;
 use anyhow::{Result, bail, ensure};
 pub use load::{Load, Timing, factor, seconds};
 use load::{duration, times};
-use play::{Limit, Outcome, Autoscaler, Until, play};
+use play::{Autoscaler, Limit, Outcome, Until, play};
 use remedy::Remedy;
 pub use service::Scope;
 use service::Service;

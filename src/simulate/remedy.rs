@@ -22,7 +22,13 @@ struct Solo<'a> {
 }
 
 /// It changes nothing where only the room is lacking. `needed` is the count at the highest load.
-pub fn find(scaler: &Autoscaler, claim: &Claim, needed: i32, load: &Load, timing: &Timing) -> Remedy {
+pub fn find(
+    scaler: &Autoscaler,
+    claim: &Claim,
+    needed: i32,
+    load: &Load,
+    timing: &Timing,
+) -> Remedy {
     let unlimited = Claim {
         created: claim.created,
         placed: claim.created,

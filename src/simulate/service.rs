@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::play::{Limit, Autoscaler};
+use super::play::{Autoscaler, Limit};
 use super::signal::{Shape, Signal};
 use crate::model::{
     Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Trouble, Workload,

@@ -71,8 +71,8 @@ matchConditions:
 
 {{- define "hpa-guard.conditions" -}}
 # KEDA drops its finalizer with an update that also changes the spec, which must not wait for the guard.
-- name: is-not-being-deleted
-  expression: '!has(object.metadata.deletionTimestamp)'
+- name: is-not-leaving-keda
+  expression: request.resource.group != 'keda.sh' || !has(object.metadata.deletionTimestamp)
 - name: may-change-a-verdict
   expression: |-
     {{- include "hpa-guard.mayChangeAVerdict" . | nindent 4 }}

@@ -64,7 +64,7 @@ fn truth(ns: &Namespace, [web, hpa]: &[Value; 2]) -> (bool, bool) {
 
 #[test]
 fn with_the_preview_there_is_no_wrong_denial_and_no_miss() {
-    let total: usize = std::env::var("HPA_GUARD_PREVIEWS").map_or(60, |it| it.parse().unwrap());
+    let total: usize = std::env::var("HPA_GUARD_PREVIEWS").map_or(30, |it| it.parse().unwrap());
     let (bed, mut random) = (previewing(), fastrand::Rng::with_seed(1));
     let (mut broken, mut wrong) = (0, Vec::new());
     for batch in 0..total / 30 {

@@ -224,7 +224,10 @@ fn a_refused_preview_leaves_the_forecast_in_charge() {
 #[test]
 fn a_webhook_that_hangs_fails_no_write() {
     let (bed, web) = (previewing(), deployment("web").without_pods());
-    let (ns, silent) = (namespace(&bed), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (ns, silent) = (
+        namespace(&bed),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let hanging = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": ns.name},
