@@ -13,6 +13,8 @@ pub struct LimitRange {
     pub meta: Meta,
     /// What a container gets where it sets nothing.
     pub defaults: Requirements,
+    /// The most that a container may have.
+    pub max: Amounts,
 }
 
 impl LimitRange {
@@ -33,21 +35,19 @@ impl LimitRange {
         }
 
         let Wire { metadata, spec, .. } = Wire::<Spec>::deserialize(json)?;
+        let items = spec.limits.iter().filter(|item| item.r#type == "Container");
         // The API server fills the fields in this order when it stores the object. Files lack that.
-        let items = spec
-            .limits
-            .into_iter()
-            .filter(|item| item.r#type == "Container")
-            .map(|item| {
-                let limits = item.default.or(item.max);
-                Requirements {
-                    requests: item.default_request.or(limits).or(item.min),
-                    limits,
-                }
-            });
+        let defaults = items.clone().map(|item| {
+            let limits = item.default.or(item.max);
+            Requirements {
+                requests: item.default_request.or(limits).or(item.min),
+                limits,
+            }
+        });
         Ok(Self {
             meta: metadata.meta(Kind::LimitRange),
-            defaults: items.fold(Requirements::NONE, Requirements::or),
+            defaults: defaults.fold(Requirements::NONE, Requirements::or),
+            max: items.map(|item| item.max).fold(Amounts::NONE, Amounts::or),
         })
     }
 }

@@ -118,6 +118,17 @@ impl PodTemplate {
             && self.injection_labels().eq(other.injection_labels())
     }
 
+    /// Whether a mutator that goes by any label, annotation or ServiceAccount sees no difference.
+    pub fn looks_the_same_to_mutators(&self, other: &PodTemplate) -> bool {
+        self.mutator_inputs == other.mutator_inputs
+            && self.authored_labels().eq(other.authored_labels())
+    }
+
+    /// Without the one that a Deployment or a Rollout adds to each of its ReplicaSets.
+    fn authored_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.labels.iter()).filter(|(key, _)| !key.ends_with("pod-template-hash"))
+    }
+
     pub fn reads_the_same(&self, other: &PodTemplate) -> bool {
         let Self {
             labels,

@@ -196,7 +196,16 @@ impl Workload {
 
     /// Whether its count has fallen back to 1 because its manifest no longer sets one.
     pub fn drops_count_of(&self, stored: &Workload) -> bool {
-        stored.declared.is_some() && self.declared.is_none() && self.replicas == Some(1)
+        // Whoever writes a 1 on purpose takes the field over, and the proof goes as well.
+        let is_written_as_one = match (&stored.declared, &self.replicas_owner) {
+            (Some(Declared::Applied(_)), Some(_)) => true,
+            (_, Some(owner)) => owner.manager == "kubectl-replace",
+            (_, None) => false,
+        };
+        stored.declared.is_some()
+            && self.declared.is_none()
+            && self.replicas == Some(1)
+            && !is_written_as_one
     }
 
     /// Whether its own template has a request. If not, something else may still supply one.

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Bar, Entry, Failure, Report, Section, Topic, text};
+use crate::rules::diagnoses::BlockerId;
 use crate::rules::{Level, RuleId};
 use crate::text::{counted, printable};
 
@@ -125,7 +126,9 @@ fn stuck(report: &Report) -> BTreeMap<String, Vec<&Entry>> {
             Topic::Rule(RuleId::ScalingPaused | RuleId::ScaleUpDisabled) => true,
             // The controller may not have looked at it yet.
             Topic::Rule(rule) => rule.rule().shows_in_hpa_status && entry.level == Level::Deny,
-            Topic::HpaStatus | Topic::HpaStuck => true,
+            Topic::HpaStatus => true,
+            // One that is held up still scales up.
+            Topic::HpaStuck => entry.blocker != Some(BlockerId::HeldUp),
         };
         if stops_it || entry.hpa_status.is_some() {
             stuck.entry(entry.subject.path()).or_default().push(entry);

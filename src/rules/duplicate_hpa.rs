@@ -96,7 +96,8 @@ fn adopt(hpa: &Hpa) -> String {
 }
 
 /// Gives one HPA the other's metrics and the higher of each bound, and deletes the other. `None`
-/// where that takes more than the facts hold, such as an external metric's whole definition.
+/// where that takes more than the facts hold, such as an external metric's whole definition, or
+/// a choice between two behaviors.
 fn merge(first: &Hpa, second: &Hpa) -> Option<Vec<Edit>> {
     let is_plain = |hpa: &Hpa| hpa.keda.is_none() && hpa.status.health != Health::InFlight;
     let has_only_resources = |hpa: &Hpa| hpa.metrics.iter().all(|it| it.resource().is_some());
@@ -107,6 +108,9 @@ fn merge(first: &Hpa, second: &Hpa) -> Option<Vec<Edit>> {
         _ if has_only_resources(first) => (second, first),
         _ => return None,
     };
+    if dropped.behavior.is_some() && dropped.behavior != kept.behavior {
+        return None;
+    }
     let is_new = |metric: &&Metric| {
         let is_same = |it: &Metric| {
             (&it.name, &it.container, it.measure)

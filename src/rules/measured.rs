@@ -20,10 +20,10 @@ pub(super) fn requests(
         amounts.push(format!("{request} of {resource}"));
         used.push(snapshot.highest_use(container, resource)?.to_string());
     }
-    let (holder, template) = snapshot.template()?;
+    let (holder, _) = snapshot.template()?;
     let sidecar = snapshot.pods().forecast()?.sidecar(container);
     let edits = match sidecar {
-        None => vec![Edit::requests((holder, template), container, &requests)?],
+        None => vec![Edit::requests(snapshot, container, &requests)?],
         Some(sidecar) => {
             let annotate = |(resource, request): &(Resource, Quantity)| {
                 let key = sidecar.prediction.annotation(*resource)?;

@@ -3,6 +3,7 @@ use indoc::indoc;
 
 use super::{Basis, Edit, Fault, Fix, Level, Rule, Settings};
 use crate::model::{Hpa, Kind, Measure, Metric, Quantity, Resource, Source, TargetType};
+use crate::scaling;
 use crate::snapshot::Snapshot;
 
 pub const RULE: Rule = Rule {
@@ -27,14 +28,16 @@ pub const RULE: Rule = Rule {
     ..Rule::DEFAULTS
 };
 
+const NEITHER: &str = "give averageUtilization a percentage, or use type: AverageValue with an amount near the request";
+
 fn check(snapshot: &Snapshot, _: &Settings) -> Vec<Fault> {
     snapshot
         .metrics()
-        .filter_map(|(hpa, metric)| fault(hpa, metric))
+        .filter_map(|(hpa, metric)| fault(snapshot, hpa, metric))
         .collect()
 }
 
-fn fault(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
+fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
     let Metric { declared, name, .. } = metric;
     let measure = metric
         .measure
@@ -66,12 +69,16 @@ fn fault(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
     let fault = |fix: Fix| Fault::in_metric(hpa, metric, problem, fix).based_on(Basis::OneObject);
     Some(match (declared, measure) {
         (TargetType::Utilization, Measure::AverageValue(amount)) if metric.resource().is_some() => {
-            match as_percentage(amount) {
-                Some(percent) => {
-                    let text = format!("use averageUtilization: {percent} for a percentage");
-                    fault(to(text, Measure::Utilization(percent)).safe())
-                }
-                None => fault(retype).or("use averageUtilization for a percentage"),
+            let percentage = as_percentage(amount).map(|percent| {
+                let text = format!("use averageUtilization: {percent} for a percentage");
+                to(text, Measure::Utilization(percent))
+                    .safe_if(percent <= 100 && hpa.defects.is_empty())
+            });
+            match (is_plausible(snapshot, metric, amount), percentage) {
+                (false, Some(percentage)) => fault(percentage),
+                (false, None) => fault(NEITHER.into()),
+                (true, Some(percentage)) => fault(retype).or(percentage.safe_if(false)),
+                (true, None) => fault(retype).or("use averageUtilization for a percentage"),
             }
         }
         (TargetType::Value, Measure::AverageValue(amount)) if !metric.is_per_pod() => fault(retype)
@@ -90,8 +97,21 @@ fn fault(hpa: &Hpa, metric: &Metric) -> Option<Fault> {
     })
 }
 
-/// A bare number like 70 beside Utilization was meant as a percentage, and not as cores or bytes.
-/// A small one could be cores.
+/// Whether a pod could use this much. Where it could not, a new type would only hide the fault.
+fn is_plausible(snapshot: &Snapshot, metric: &Metric, amount: Quantity) -> bool {
+    const TIMES_THE_REQUEST: i32 = 4;
+    if metric.resource() == Some(Resource::Memory) {
+        return amount >= Quantity::MEBI;
+    }
+    let template = snapshot.template().map(|(_, it)| it);
+    let request = template.and_then(|it| scaling::request(&it.spec, Resource::Cpu.as_str()));
+    match request {
+        Some(request) => amount <= request.times(TIMES_THE_REQUEST).max(Quantity::ONE),
+        None => as_percentage(amount).is_none(),
+    }
+}
+
+/// A bare number like 70.
 fn as_percentage(amount: Quantity) -> Option<i32> {
     let whole = amount.holds(Quantity::ONE);
     (Quantity::ONE.times(whole) == amount && (10..=1000).contains(&whole)).then_some(whole)

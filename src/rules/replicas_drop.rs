@@ -70,13 +70,15 @@ fn by_update(snapshot: &Snapshot, workload: &Workload) -> Option<Fault> {
     if to >= from || to == 0 {
         return None;
     }
+    // Under an HPA it is an overwrite, but that rule lets a release through.
+    let is_left_to_overwrite =
+        (snapshot.hpas.iter()).any(|hpa| !update.changes_template || to < hpa.min_replicas);
     let problem = match update.purpose {
         CountPurpose::TurnsAutoscalingOn => {
             format!("{id} falls from {from} to {to} replicas as autoscaling is turned on")
         }
-        // Under an HPA it is an overwrite, which has its own rule.
         CountPurpose::Unknown
-            if workload.drops_count_of(update.stored) && snapshot.hpas.is_empty() =>
+            if workload.drops_count_of(update.stored) && !is_left_to_overwrite =>
         {
             format!(
                 "{id} falls from {from} replicas to 1, as its manifest no longer sets spec.replicas"

@@ -92,7 +92,8 @@ fn in_mebibytes(hpa: &Hpa, metric: &Metric, amount: Quantity) -> Fix {
     }
     let meant = Quantity::MEBI.times(thousandths);
     let edit = Edit::metric_target(hpa, metric, Measure::AverageValue(meant));
-    Fix::new(format!("give the amount in Mi: {meant}"), [edit]).safe()
+    // Hardly a pod stays below 16Mi, so a smaller number had some other unit.
+    Fix::new(format!("give the amount in Mi: {meant}"), [edit]).safe_if(thousandths >= 16)
 }
 
 fn absent_container<'a>(snapshot: &Snapshot<'a>, hpa: &'a Hpa, metric: &Metric) -> Option<Fault> {

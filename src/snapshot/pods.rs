@@ -85,12 +85,14 @@ impl<'a> Pods<'a> {
 
     /// Whether a pod runs that any mutator would have treated like the next one.
     pub fn show_the_template(&self) -> bool {
-        let inputs = self.template.map(|(_, it)| it.mutator_inputs);
+        let Some((_, template)) = self.template else {
+            return false;
+        };
         let mut made_from = self
             .current
             .iter()
             .filter_map(|pod| template_of(self.view, pod));
-        made_from.any(|it| Some(it.mutator_inputs) == inputs)
+        made_from.any(|it| it.looks_the_same_to_mutators(template))
     }
 
     /// Whether the next pod may get a request that the forecast lacks, since a running one has a
@@ -214,10 +216,10 @@ fn has_unexplained_request(view: &View, pod: &Pod) -> bool {
 }
 
 fn is_made_from(view: &View, pod: &Pod, (holder, template): (&Meta, &PodTemplate)) -> bool {
-    // A preview knows better than a pod that had other annotations.
+    // A preview knows better than a pod that had other labels or annotations.
     let is_alike = |made_from: &PodTemplate| {
         made_from.makes_same_pods(template)
-            && (made_from.mutator_inputs == template.mutator_inputs
+            && (made_from.looks_the_same_to_mutators(template)
                 || view.preview_of(&holder.id, template).is_none())
     };
     // A bare ReplicaSet's template can change under its pods, so look at the pod as well.

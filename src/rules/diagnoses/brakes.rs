@@ -27,17 +27,19 @@ pub(super) fn check(situation: &Situation) -> Vec<Blocker> {
             Action::SetPolicies(direction, Vec::new()),
         ),
         Some(Brake::Policies) => {
-            let policy = ScalingPolicy::new(
-                PolicyType::Pods,
-                goal.saturating_sub(current).saturating_abs(),
-            );
+            // The others stay, since a percentage may allow more once there are more pods.
+            let behavior = situation.hpa.behavior.as_ref();
+            let mut policies =
+                behavior.map_or(Vec::new(), |it| it.rules(direction).policies.clone());
+            let step = goal.saturating_sub(current).saturating_abs();
+            policies.push(ScalingPolicy::new(PolicyType::Pods, step));
             (
                 BlockerId::Behavior,
                 format!(
                     "the policies of behavior.{direction} allow only {held} for now, on the way to {goal}"
                 ),
                 "wait, or let it take the whole step",
-                Action::SetPolicies(direction, vec![policy]),
+                Action::SetPolicies(direction, policies),
             )
         }
         Some(Brake::Window) => {

@@ -182,7 +182,7 @@ fn larger_requests(situation: &Situation, reading: &Reading, percent: i32) -> Op
     Some(Fix::new(
         text,
         [Edit::requests(
-            template,
+            situation.snapshot,
             &heaviest.name,
             &[(resource, request)],
         )?],

@@ -1,10 +1,10 @@
 //! One change to one object.
 
-use crate::model::ObjectRef;
 use crate::model::{
-    Container, Direction, Hpa, Kind, Measure, Meta, Metric, Name, PodTemplate, Quantity,
-    Requirements, Resource, Role, ScalingPolicy,
+    Amounts, Container, Direction, Hpa, Kind, LimitRange, Measure, Meta, Metric, Name, ObjectRef,
+    Quantity, Requirements, Resource, Role, ScalingPolicy,
 };
+use crate::snapshot::Snapshot;
 
 #[derive(Clone, Debug)]
 pub struct Edit {
@@ -100,24 +100,28 @@ impl Edit {
             .then(|| Self::new(workload, Action::Restart))
     }
 
-    /// Sets requests of one of a template's containers. A limit below its request is raised to it.
+    /// Sets requests of one of the template's containers. A limit below its request is raised to it,
+    /// even a LimitRange's default. `None` if a LimitRange would refuse the pod.
     pub fn requests(
-        (holder, template): (&Meta, &PodTemplate),
+        snapshot: &Snapshot,
         name: &str,
         requests: &[(Resource, Quantity)],
     ) -> Option<Self> {
+        let (holder, template) = snapshot.template()?;
+        let ranges = snapshot.view.ambient::<LimitRange>(Kind::LimitRange);
         let container = template.spec.container(name)?;
         let is_app = |it: &Container| it.role == Role::App;
         let mut its_list =
             (template.spec.containers.iter()).filter(|it| is_app(it) == is_app(container));
         let mut resources = container.resources;
         for (resource, request) in requests.iter().copied() {
+            let is_below = |it: Amounts| it.get(resource).is_some_and(|it| it < request);
+            if ranges.iter().any(|range| is_below(range.max)) {
+                return None;
+            }
             resources.requests = resources.requests.with(resource, request);
-            if resources
-                .limits
-                .get(resource)
-                .is_some_and(|limit| limit < request)
-            {
+            let limits = |range: &&LimitRange| resources.limits.or(range.defaults.limits);
+            if is_below(resources.limits) || ranges.iter().map(limits).any(is_below) {
                 resources.limits = resources.limits.with(resource, request);
             }
         }

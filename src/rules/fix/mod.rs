@@ -42,10 +42,11 @@ impl Fix {
     }
 
     pub fn safe(self) -> Self {
-        Self {
-            is_safe: true,
-            ..self
-        }
+        self.safe_if(true)
+    }
+
+    pub fn safe_if(self, is_safe: bool) -> Self {
+        Self { is_safe, ..self }
     }
 
     pub fn quoting_command(self) -> Self {

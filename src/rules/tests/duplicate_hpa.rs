@@ -91,3 +91,11 @@ fn examples_and_edge_cases() {
         ],
     );
 }
+
+#[test]
+fn a_merge_discards_no_behavior() {
+    let careful = hpa_with("maxReplicas: 5, behavior: {scaleDown: {selectPolicy: Disabled}}");
+    let merges = |yaml: String| !first_fixes(&(healthy() + &yaml))[0].edits.is_empty();
+    assert!(merges(careful.clone() + &hpa("x", "")));
+    assert!(!merges(careful + &hpa("a", "")));
+}

@@ -41,7 +41,7 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 
-use super::{Fault, Field, Finding, Level, RuleId};
+use super::{Fault, Field, Finding, Fix, Level, RuleId};
 use crate::model::{
     Declared, Kind, Kinds, Meta, Object, ObjectRef, Shape, Workload, defects_of_hpa,
 };
@@ -205,6 +205,10 @@ fn assert_queries_are_declared(rule: RuleId, world: &World) {
             queried.difference(&declared)
         );
     }
+}
+
+fn first_fixes(yaml: &str) -> Vec<Fix> {
+    World::new(yaml).findings().remove(0).finding.fault.fixes
 }
 
 /// Deployment `web` with these containers.

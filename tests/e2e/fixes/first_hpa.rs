@@ -89,3 +89,40 @@ fn preservation_keeps_the_count_whichever_comes_first_as_check_predicts() {
         assert_eq!(ns.replicas(web), 12);
     }
 }
+
+#[test]
+fn a_new_image_in_the_same_apply_does_not_let_the_count_fall() {
+    for verb in ["apply", "apply --server-side"] {
+        let (ns, [web, hpa]) = (recommended().namespace(Some("enforce")), autoscaled());
+        ns.kubectl_with(verb, &with_replicas(&web, 12))
+            .assert_clean();
+        let release = list(&[hpa, web.image("app:2")]);
+        let denied = ns.kubectl_with(verb, &release);
+        denied.assert_denied("replicas-drop", &["from 12"]);
+        paste(quoted_command(&denied));
+        eventually("the same apply to pass", || {
+            ns.kubectl_with(verb, &release).success
+        });
+        assert_eq!(ns.replicas(&web), 12);
+    }
+}
+
+#[test]
+fn a_count_of_one_that_is_meant_is_neither_denied_nor_undone() {
+    let [web, _] = &autoscaled();
+    let labels = json!({MODE: "enforce", "hpa-guard.io/replicas": "preserve"});
+    for labels in [json!({MODE: "enforce"}), labels] {
+        let ns = recommended().namespace_with(json!({"labels": labels}));
+        ns.kubectl_with("apply --server-side", &with_replicas(web, 3))
+            .assert_clean();
+        ns.kubectl(r#"patch deployment/web -p {"spec":{"replicas":1}}"#)
+            .assert_clean();
+        assert_eq!(ns.replicas(web), 1);
+
+        ns.kubectl_with("apply", &with_replicas(web, 3))
+            .assert_admitted();
+        ns.kubectl_with("replace", &with_replicas(web, 1))
+            .assert_clean();
+        assert_eq!(ns.replicas(web), 1);
+    }
+}

@@ -44,15 +44,18 @@ fn install_policies(cluster: &Cluster) {
          image: 'native', restartPolicy: 'Always', resources: Object.spec.initContainers.resources{{\
          requests: {{object.metadata.annotations['{NATIVE}']: '10m'}}}}}}]}}}}"
     );
-    for (name, annotation, expression) in [
-        ("defaults", DEFAULTS, defaults),
-        ("native", NATIVE, &native),
+    let logger = "Object{spec: Object.spec{containers: [Object.spec.containers{name: 'logger', \
+        image: 'logger'}]}}";
+    for (name, field, key, expression) in [
+        ("logger", "labels", "logging", logger),
+        ("defaults", "annotations", DEFAULTS, defaults),
+        ("native", "annotations", NATIVE, &native),
     ] {
         let object = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1beta1", "kind": kind, "metadata": {"name": name}, "spec": spec});
         let pods = json!({"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]});
         let policy = json!({
             "matchConstraints": {"resourceRules": [pods]},
-            "matchConditions": [{"name": "asked", "expression": format!("'{annotation}' in object.metadata.?annotations.orValue({{}})")}],
+            "matchConditions": [{"name": "asked", "expression": format!("'{key}' in object.metadata.?{field}.orValue({{}})")}],
             "reinvocationPolicy": "IfNeeded",
             "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": expression}}],
         });
@@ -158,6 +161,24 @@ fn an_annotation_of_any_name_is_judged_under_running_pods_and_an_old_fault_only_
         .resources(json!({"requests": {"cpu": "7m"}}));
     ns.apply(&resized)
         .assert_warned(MISSING, &["container native"]);
+}
+
+#[test]
+fn a_label_is_judged_under_running_pods_in_both_directions() {
+    let (bed, web) = (previewing(), deployment("web"));
+    let labelled = web.set("/spec/template/metadata/labels/logging", "on");
+    let ns = namespace(&bed);
+    ns.given([&web, &scaler(&web)]);
+    ns.wait_for_pods(&web, 1);
+    ns.apply(&labelled)
+        .assert_denied(MISSING, &["container logger"]);
+
+    let ns = namespace(&bed);
+    ns.helm(Helm::V4, "install shop CHART", &[labelled])
+        .assert_clean();
+    ns.wait_for_pods(&web, 1);
+    ns.helm(Helm::V4, "upgrade shop CHART", &[web.clone(), scaler(&web)])
+        .assert_admitted();
 }
 
 #[test]
