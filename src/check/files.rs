@@ -1,7 +1,7 @@
 //! Judges the files by themselves, as if they were all that the cluster holds.
 
 use crate::manifests::Manifests;
-use crate::model::{Health, Hpa, Kind, Kinds, Namespace};
+use crate::model::{Health, Hpa, Kind, Kinds, Namespace, Quota};
 use crate::policy::Policy;
 use crate::report::{Report, Topic};
 use crate::rules::RuleId;
@@ -19,25 +19,21 @@ pub fn by_themselves(
     manifests.add_installs_to(&mut environment);
     let (mut report, mut findings, mut has_autoscaling) = (manifests.report(), Vec::new(), false);
     for (name, items) in manifests.by_namespace() {
-        let inventory: Inventory = items.iter().map(|item| item.object.clone()).collect();
+        let mut inventory: Inventory = items.iter().map(|item| item.object.clone()).collect();
         let bare = Namespace::bare(name);
         let namespace = manifests.namespace_named(name).unwrap_or(&bare);
-        let view = View::new(
-            // Credentials are mostly kept apart from the files that use them.
-            vec![Layer::new(
-                &inventory,
-                Kinds::all() - Kind::TriggerAuthentication,
-            )],
-            namespace,
-            &environment,
-        );
-        let verdict = policy.judge_at_rest(
-            &View {
-                absence: "is not in these files",
-                ..view
-            },
-            Kinds::empty(),
-        );
+        let estimates = view_of_files(&inventory, namespace, &environment).quotas_at_rest(|_| true);
+        for estimate in estimates {
+            // `kubectl get -o yaml` brings the real use along.
+            let written = manifests
+                .item(&estimate.meta)
+                .and_then(|it| it.object.get::<Quota>());
+            if written.is_some_and(|it| it.used.is_empty()) {
+                inventory.insert(estimate.into());
+            }
+        }
+        let view = view_of_files(&inventory, namespace, &environment);
+        let verdict = policy.judge_at_rest(&view, Kinds::empty());
         report.notes.extend(verdict.unlisted_notes());
         findings.extend(verdict.findings);
         report.exempted.extend(verdict.exempted);
@@ -68,4 +64,17 @@ pub fn by_themselves(
         report.notes.push(OUT_OF_SIGHT.to_owned());
     }
     report
+}
+
+pub fn view_of_files<'a>(
+    inventory: &'a Inventory,
+    namespace: &'a Namespace,
+    environment: &'a Environment,
+) -> View<'a> {
+    // Credentials are mostly kept apart from the files that use them.
+    let layer = Layer::new(inventory, Kinds::all() - Kind::TriggerAuthentication);
+    View {
+        absence: "is not in these files",
+        ..View::new(vec![layer], namespace, environment)
+    }
 }

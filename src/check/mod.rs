@@ -14,6 +14,6 @@ mod sets;
 
 pub use baseline::Baseline;
 pub use cluster::against_cluster;
-pub use files::by_themselves;
+pub use files::{by_themselves, view_of_files};
 pub use fix::{Fixer, Outcome};
 pub use sets::judge_sets;

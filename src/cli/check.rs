@@ -41,6 +41,10 @@ pub struct Check {
     #[arg(long, value_name = "FILE")]
     write_baseline: Option<PathBuf>,
 
+    /// Exit with 2 if a release, a chart or a file was not checked
+    #[arg(long, conflicts_with = "diff")]
+    fail_on_unchecked: bool,
+
     /// Make the safe fixes in the files, and report what is left
     #[arg(long, group = "fixing")]
     fix: bool,
@@ -101,6 +105,13 @@ impl Check {
             write_baseline(path, &mut report)?;
         } else if self.baseline.is_some() {
             baseline.apply(&mut report);
+        }
+        if self.fail_on_unchecked && !report.not_checked.is_empty() {
+            let paths = report.not_checked.join(", ");
+            report.errors.push(Failure {
+                help: Some("see the notes, or leave a path out with --exclude".into()),
+                ..Failure::new(format!("not checked in full: {paths}"))
+            });
         }
         self.output.finish(report)
     }

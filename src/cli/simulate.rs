@@ -1,6 +1,6 @@
 //! `hpa-guard simulate`: plays a load against the HPAs of a cluster or of files.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -17,10 +17,10 @@ use super::rule_options::RuleOptions;
 use crate::check;
 use crate::cluster::Cluster;
 use crate::manifests::{self, Piped};
-use crate::model::{Kind, Kinds, Name, Namespace};
+use crate::model::{Kind, Name, Namespace};
 use crate::report::Failure;
 use crate::simulate::{self, Load, Request, Scope, Setting, Timing};
-use crate::snapshot::{Inventory, Layer, View};
+use crate::snapshot::Inventory;
 use crate::text::printable;
 
 const LARGEST_TRACE_MIB: u64 = 32;
@@ -169,7 +169,7 @@ impl Simulate {
             notes.extend(evidence.notes());
             scopes.push(Scope {
                 view,
-                set: String::new(),
+                sets: BTreeMap::new(),
             });
         }
         self.answer(&scopes, request, notes)
@@ -205,19 +205,14 @@ impl Simulate {
                     inventory,
                 )
             });
-            sets.push((set.name(), environment, Vec::from_iter(namespaces)));
+            sets.push((set, environment, Vec::from_iter(namespaces)));
         }
         let scopes = sets.iter().flat_map(|(set, environment, namespaces)| {
             namespaces.iter().map(|(namespace, inventory)| Scope {
-                view: View {
-                    absence: "is not in these files",
-                    ..View::new(
-                        vec![Layer::new(inventory, Kinds::all())],
-                        namespace,
-                        environment,
-                    )
-                },
-                set: set.clone(),
+                view: check::view_of_files(inventory, namespace, environment),
+                sets: (inventory.iter().filter(|it| it.id().kind.is_autoscaler()))
+                    .map(|it| (it.id().clone(), set.rendering_of(it.meta())))
+                    .collect(),
             })
         });
         self.answer(&Vec::from_iter(scopes), request, report.notes)

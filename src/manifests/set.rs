@@ -1,7 +1,7 @@
 //! Joins the parts that go to one cluster, and sums up what was read.
 
 use super::{Item, Manifests, Origin};
-use crate::model::Kind;
+use crate::model::{Kind, Meta};
 use crate::report::{Report, Tally};
 use crate::text::counted;
 
@@ -41,9 +41,11 @@ impl Manifests {
         self.passed_over.extend(other.passed_over);
     }
 
-    /// The chart or the kustomization, with its release. Empty for plain files.
-    pub fn name(&self) -> String {
-        let part = self.parts.first().unwrap_or(&self.part);
+    /// The chart or the kustomization of an object, with its release. Empty for plain files.
+    pub fn rendering_of(&self, object: &Meta) -> String {
+        let part = self
+            .item(object)
+            .map_or(&self.part, |it| &self.parts[it.source]);
         let (set, release) = (part.set(), &part.release);
         if release.starts_with(&set) {
             return release.clone();

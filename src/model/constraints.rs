@@ -58,6 +58,8 @@ pub struct Quota {
     pub hard: ResourceList,
     /// Empty in a file.
     pub used: ResourceList,
+    /// `used` was worked out from workloads, and counts no actual pod.
+    pub is_use_estimated: bool,
     /// It counts the pods that are in all of these.
     pub scopes: Vec<QuotaScope>,
 }
@@ -104,6 +106,7 @@ impl Quota {
             meta: metadata.meta(Kind::ResourceQuota),
             hard: spec.hard,
             used: status.used,
+            is_use_estimated: false,
             scopes: named.chain(spec.scope_selector.match_expressions).collect(),
         })
     }

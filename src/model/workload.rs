@@ -21,6 +21,8 @@ pub struct Workload {
     /// A blue-green Rollout. Its `/scale` selects only its own active pods, however wide `selector`
     /// is.
     pub blue_green: bool,
+    /// A StatefulSet without `podManagementPolicy: Parallel`.
+    pub starts_in_turn: bool,
     /// `None` for a custom resource, and for a Rollout that borrows its template.
     pub template: Option<PodTemplate>,
     /// A Rollout's `workloadRef`.
@@ -91,6 +93,7 @@ struct Spec<'a> {
     volume_claim_templates: Vec<Wire<'a, IgnoredAny>>,
     workload_ref: Option<Box<WorkloadRef>>,
     strategy: Strategy,
+    pod_management_policy: Name,
     job_template: Option<Box<Wire<'a, Templated<'a>>>>,
 }
 
@@ -177,6 +180,7 @@ impl Workload {
             selector,
             scale_lacks_selector: false,
             blue_green: false,
+            starts_in_turn: false,
             template: None,
             workload_ref: None,
             scales_down_referenced: false,
@@ -230,6 +234,7 @@ impl Workload {
             scales_down_referenced,
             declared,
             scale_lacks_selector: _,
+            starts_in_turn: _,
             replicas_owner: _,
             replica_failure: _,
         } = self;
@@ -284,6 +289,7 @@ impl Workload {
             selector: spec.selector.filter(|selector| !selector.is_empty()),
             replica_failure: status.and_then(ReplicaFailure::in_status).map(Box::new),
             blue_green: kind == Kind::Rollout && spec.strategy.blue_green.is_some(),
+            starts_in_turn: kind == Kind::StatefulSet && spec.pod_management_policy != "Parallel",
             template: template.map(|template| template.facts(&per_replica)),
             scales_down_referenced: (spec.workload_ref.as_ref())
                 .is_some_and(|it| matches!(&*it.scale_down, "onsuccess" | "progressively")),

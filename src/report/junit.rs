@@ -39,6 +39,11 @@ pub fn write(report: &Report, fail_on: FailOn, out: &mut dyn Write) -> io::Resul
             .push(failure(error));
     }
 
+    for path in &report.not_checked {
+        let case = TestCase::new("not checked in full", TestCaseStatus::skipped());
+        suites.entry(path).or_default().push(case);
+    }
+
     let mut xml = quick_junit::Report::new(NAME);
     for (name, mut cases) in suites {
         if cases.is_empty() {

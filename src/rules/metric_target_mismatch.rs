@@ -74,7 +74,7 @@ fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
                 to(text, Measure::Utilization(percent))
                     .safe_if(percent <= 100 && hpa.defects.is_empty())
             });
-            match (is_plausible(snapshot, metric, amount), percentage) {
+            match (is_plausible_target(snapshot, metric, amount), percentage) {
                 (false, Some(percentage)) => fault(percentage),
                 (false, None) => fault(NEITHER.into()),
                 (true, Some(percentage)) => fault(retype).or(percentage.safe_if(false)),
@@ -98,7 +98,7 @@ fn fault(snapshot: &Snapshot, hpa: &Hpa, metric: &Metric) -> Option<Fault> {
 }
 
 /// Whether a pod could use this much. Where it could not, a new type would only hide the fault.
-fn is_plausible(snapshot: &Snapshot, metric: &Metric, amount: Quantity) -> bool {
+pub fn is_plausible_target(snapshot: &Snapshot, metric: &Metric, amount: Quantity) -> bool {
     const TIMES_THE_REQUEST: i32 = 4;
     if metric.resource() == Some(Resource::Memory) {
         return amount >= Quantity::MEBI;

@@ -24,6 +24,7 @@ use enumset::enum_set;
 pub use fault::{Basis, Bound, Certainty, Fault, Field, Key, Site};
 pub use finding::{Finding, Identity};
 pub use fix::{Action, Edit, FieldChange, Fix, Operation, PathStep, Trial, any_of, kubectl};
+pub use metric_target_mismatch::is_plausible_target;
 
 use crate::model::{Kind, Kinds};
 use crate::snapshot::Snapshot;

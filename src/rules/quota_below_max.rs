@@ -106,7 +106,9 @@ fn left_by_others<'a>(
     // A write reads only one page of pods, and a new image none.
     let sees_all_pods = snapshot.view.has_read_pods() && pods.selected().len() < Pods::MAX_SAMPLED;
     for entry in &mut entries {
-        let own = if sees_all_pods {
+        let own = if quota.is_use_estimated {
+            entry.cost.times(snapshot.view.replicas_at_rest(workload))
+        } else if sees_all_pods {
             let costs = pods
                 .own()
                 .map(|pod| quota::cost(quota, entry.key, &pod.spec));

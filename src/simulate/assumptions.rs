@@ -29,9 +29,11 @@ impl Simulation<'_> {
         let mut lines = Vec::new();
 
         if request.load.trace.is_some() {
-            lines.push(
-                "The trace's first value is the present load, and its last value stays".to_owned(),
-            );
+            let length = request.load.factors.len().saturating_sub(1) as i64 * request.timing.sync;
+            lines.push(format!(
+                "The trace lasts {}. Its first value is the present load, and its last value stays",
+                duration(length)
+            ));
         }
         if is_from_files {
             lines.push(
@@ -130,7 +132,7 @@ fn startup<'a>(services: impl Iterator<Item = &'a Service<'a>>) -> String {
             false => format!("{} to {}, going by {source}", duration(low), duration(high)),
         });
     format!(
-        "A new pod is ready after {}",
+        "A new pod is ready after {}; --set startup=TIME changes that",
         Vec::from_iter(parts).join("; or ")
     )
 }

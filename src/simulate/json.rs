@@ -77,7 +77,7 @@ fn entry<'a>(row: &'a Row) -> Entry<'a> {
     Entry {
         namespace: &service.hpa.meta.namespace,
         name: &service.hpa.meta.id.name,
-        set: &service.scope.set,
+        set: service.set(),
         message: format!("{} {}", service.hpa.meta.id, row.verdict()),
         startup_seconds: service.scaler.startup_seconds,
         finding: (service.broken.as_ref())

@@ -7,6 +7,7 @@
 //! `play` is a loop over `scaling::step`. All else here prepares it, repeats it or prints it.
 
 mod assumptions;
+mod broken;
 mod html;
 mod json;
 mod load;
@@ -265,18 +266,20 @@ fn fix_all(
                 vec!["look at its metrics, since no bound or behavior was enough".into()]
             }
             None => {
-                let quotas = room
-                    .accounts_of(index)
-                    .filter_map(|it| lacking(room, &ledger, it));
+                let accounts = room.accounts_of(index);
+                let quotas = Vec::from_iter(accounts.filter_map(|it| lacking(room, &ledger, it)));
+                let limit = outcomes[index].limit;
                 let needs_nodes = ledger.pods(index).has_overflowed
-                    || (outcomes[index].limit == Some(Limit::Nodes)
-                        && ledger.peak_overflow.pods > 0);
-                as_fixes(
-                    service,
-                    changes,
-                    quotas,
-                    needs_nodes.then_some(ledger.peak_overflow),
-                )
+                    || (limit == Some(Limit::Nodes) && ledger.peak_overflow.pods > 0);
+                let other_way = limit
+                    .filter(|_| quotas.is_empty() && !needs_nodes)
+                    .and_then(|it| {
+                        remedy::in_workload(&service.scaler, &service.claim, it, load, &timing)
+                    });
+                let nodes = needs_nodes.then_some(ledger.peak_overflow);
+                let mut fixes = as_fixes(service, changes, quotas, nodes);
+                fixes.extend(other_way.map(Fix::from));
+                fixes
             }
         }
     });
@@ -299,7 +302,7 @@ fn lacking(room: &Room, ledger: &Ledger, index: usize) -> Option<(Account, Quant
 fn as_fixes(
     service: &Service,
     changes: Vec<(String, Action)>,
-    quotas: impl Iterator<Item = (Account, Quantity)>,
+    quotas: Vec<(Account, Quantity)>,
     nodes: Option<Overflow>,
 ) -> Vec<Fix> {
     let of_hpa = changes.into_iter().map(|(mut words, action)| {
@@ -308,10 +311,12 @@ fn as_fixes(
         }
         (words, Edit::new(&service.author, action))
     });
-    let of_quotas = quotas.map(|(Account { quota, key, .. }, hard)| {
-        let words = format!("raise {key} in {} to {hard}", quota.id);
-        (words, Edit::new(&quota, Action::SetQuota(key, hard)))
-    });
+    let of_quotas = quotas
+        .into_iter()
+        .map(|(Account { quota, key, .. }, hard)| {
+            let words = format!("raise {key} in {} to {hard}", quota.id);
+            (words, Edit::new(&quota, Action::SetQuota(key, hard)))
+        });
     let (mut words, edits): (Vec<String>, Vec<Edit>) = of_hpa.chain(of_quotas).unzip();
     words.extend(nodes.map(|it| format!("add nodes with room for {}", wording::overflow(it))));
     if words.is_empty() {

@@ -15,8 +15,8 @@ pub struct Autoscaler {
     pub hpa: Hpa,
     pub controller: Controller,
     pub signals: Vec<Signal>,
-    /// The controller does not scale down while a metric has no value.
-    pub has_failing_metric: bool,
+    /// A metric has no value, or a schedule may hold the count.
+    pub never_scales_down: bool,
     /// What keeps it from scaling at all.
     pub stopped_by: Option<Limit>,
     /// The target's `spec.replicas`.
@@ -25,6 +25,8 @@ pub struct Autoscaler {
     /// So many pods are made, and are ready, before the load comes.
     pub prestarted: i32,
     pub startup_seconds: i64,
+    /// Each pod is made only once the one before it is ready.
+    pub starts_in_turn: bool,
 }
 
 /// What holds an overloaded workload back.
@@ -98,7 +100,7 @@ impl Autoscaler {
     fn asked(&self, factor: f64, counts: Counts) -> Option<i32> {
         let asks = |it: &Signal| it.asks((&self.controller, &self.hpa), factor, counts, it.limit);
         let asked = self.signals.iter().filter_map(asks).max()?;
-        (!self.has_failing_metric || asked >= counts.current).then_some(asked)
+        (!self.never_scales_down || asked >= counts.current).then_some(asked)
     }
 }
 
@@ -211,9 +213,13 @@ impl<'s> Run<'s> {
         if self.scaler.stopped_by.is_some() {
             return self.desired;
         }
+        let existing = match self.scaler.starts_in_turn {
+            true => pods.created.min(self.ready.saturating_add(1)),
+            false => pods.created,
+        };
         let counts = Counts {
             current: self.desired,
-            existing: pods.created,
+            existing,
             ready: self.ready,
         };
         let state = State {
@@ -240,7 +246,17 @@ impl<'s> Run<'s> {
     fn follow(&mut self, pods: &Pods, now: i64, timing: &Timing) {
         let starting: i32 = self.starting.iter().map(|(_, pods)| pods).sum();
         let mut added = pods.placed - self.ready - starting;
-        if added > 0 {
+        if added > 0 && self.scaler.starts_in_turn && self.scaler.startup_seconds > 0 {
+            // Those that start after the next sync are added then.
+            let mut last = self.starting.last().map_or(now, |(at, _)| now.max(*at));
+            for _ in 0..added {
+                if last > now + timing.sync {
+                    break;
+                }
+                last += self.scaler.startup_seconds;
+                self.starting.push((last, 1));
+            }
+        } else if added > 0 {
             let late = (pods.on_new_nodes - self.on_new_nodes).clamp(0, added);
             let ready_at = now + self.scaler.startup_seconds;
             let batches = [
@@ -309,7 +325,7 @@ impl<'s> Run<'s> {
             Some(limit) if is_short => Some(limit),
             _ if spare < 0 => None,
             _ if pods.on_new_nodes > 0 && timing.new_nodes > Some(spare) => Some(Limit::Nodes),
-            _ if !is_short => None,
+            _ if !is_short || (scaler.starts_in_turn && pods.placed - self.ready > 1) => None,
             _ if self.brake.is_some() => Some(Limit::Behavior),
             _ => (scaler
                 .following()

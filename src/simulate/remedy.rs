@@ -1,6 +1,6 @@
 //! Finds the smallest change with which a workload catches up in time, by playing each candidate.
 
-use super::play::{Autoscaler, Until, play};
+use super::play::{Autoscaler, Limit, Until, play};
 use super::{Load, Timing, duration};
 use crate::model::{Behavior, Direction, PolicyType, ScalingPolicy, SelectPolicy};
 use crate::rules::Action;
@@ -29,16 +29,7 @@ pub fn find(
     load: &Load,
     timing: &Timing,
 ) -> Remedy {
-    let unlimited = Claim {
-        created: claim.created,
-        placed: claim.created,
-        ..Claim::default()
-    };
-    let solo = Solo {
-        room: Room::new([&unlimited]),
-        load,
-        timing,
-    };
+    let solo = Solo::new(claim, load, timing);
     let mut remedy = Remedy {
         scaler: scaler.clone(),
         changes: Vec::new(),
@@ -60,7 +51,43 @@ pub fn find(
     faster.or_else(earlier).unwrap_or(remedy)
 }
 
-impl Solo<'_> {
+/// A change to the workload that is enough by itself, in words.
+pub fn in_workload(
+    scaler: &Autoscaler,
+    claim: &Claim,
+    limit: Limit,
+    load: &Load,
+    timing: &Timing,
+) -> Option<&'static str> {
+    let mut scaler = scaler.clone();
+    let words = match limit {
+        Limit::Throttling => {
+            scaler.signals.iter_mut().for_each(|it| it.limit = None);
+            "remove the cpu limits"
+        }
+        Limit::Startup if scaler.starts_in_turn => {
+            scaler.starts_in_turn = false;
+            "make the StatefulSet again with podManagementPolicy: Parallel"
+        }
+        _ => return None,
+    };
+    let changes = Vec::new();
+    Solo::new(claim, load, timing)
+        .passes(&Remedy { scaler, changes })
+        .then_some(words)
+}
+
+impl<'a> Solo<'a> {
+    fn new(claim: &Claim, load: &'a Load, timing: &'a Timing) -> Self {
+        let unlimited = Claim {
+            created: claim.created,
+            placed: claim.created,
+            ..Claim::default()
+        };
+        let room = Room::new([&unlimited]);
+        Self { room, load, timing }
+    }
+
     fn passes(&self, remedy: &Remedy) -> bool {
         let (scalers, mut ledger) = (
             std::slice::from_ref(&remedy.scaler),

@@ -2,16 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::broken::{self, Cause, is_failing, is_schedule, misaimed, quota_refusal, why_broken};
 use super::play::{Autoscaler, Limit};
 use super::signal::{Shape, Signal};
-use crate::model::{
-    Hpa, Kind, Measure, Meta, Metric, Name, Pod, Quantity, Quota, Resource, Trouble, Workload,
-};
-use crate::rules::diagnoses::{self, BlockerId, Diagnosis, Reading, Situation};
-use crate::rules::{Fault, Field, RuleId};
+use crate::model::{Hpa, Measure, Meta, Metric, Name, ObjectRef, Pod, Quantity, Resource};
+use crate::rules::RuleId;
+use crate::rules::diagnoses::{Diagnosis, Reading, Situation};
 use crate::scaling::room::Claim;
-use crate::scaling::{self, NoValue, count, quota};
-use crate::snapshot::{Forecast, Runtime, Snapshot, View};
+use crate::scaling::{self, count};
+use crate::snapshot::{Runtime, Snapshot, View};
 
 /// A pod that became ready later than this after its start has probably been ready before.
 const LONGEST_STARTUP_SECONDS: i64 = 15 * 60;
@@ -19,8 +18,8 @@ const LONGEST_STARTUP_SECONDS: i64 = 15 * 60;
 /// One namespace, of a cluster or of a set of files. Only the view of a cluster has a runtime.
 pub struct Scope<'a> {
     pub view: View<'a>,
-    /// The chart or the kustomization that it is from, or empty.
-    pub set: String,
+    /// For each autoscaler, the chart or the kustomization that it is from.
+    pub sets: BTreeMap<ObjectRef, String>,
 }
 
 /// An HPA with its workload.
@@ -31,12 +30,12 @@ pub struct Service<'a> {
     pub author: Meta,
     pub scaler: Autoscaler,
     pub claim: Claim,
-    /// Why it does not scale, with the id of the rule or the blocker.
-    pub broken: Option<(&'static str, Fault)>,
+    /// Why it does not scale.
+    pub broken: Option<Cause>,
     pub startup_source: StartupSource,
     pub is_measured: bool,
     pub is_sticky: bool,
-    /// What its quotas and nodes leave out.
+    /// What the simulation leaves out for it.
     pub caveats: Vec<String>,
 }
 
@@ -87,8 +86,9 @@ impl<'a> Service<'a> {
             hpa.min_replicas.max(1)
         };
 
-        let (failing, working): (Vec<&Reading>, Vec<&Reading>) =
-            (situation.readings.iter()).partition(|it| is_failing(situation, it, is_running));
+        let (holding, mut working): (Vec<&Reading>, Vec<&Reading>) = (situation.readings.iter())
+            .partition(|it| is_failing(situation, it, is_running) || is_schedule(it.metric));
+        working.retain(|it| misaimed(situation, it.metric).is_none());
         let measure = |reading: &Reading| {
             measured(situation, reading, ready).filter(|it| is_running && *it >= 0.0)
         };
@@ -109,6 +109,12 @@ impl<'a> Service<'a> {
         };
         let (startup_seconds, startup_source) =
             startup(&snapshot).unwrap_or((default_startup, StartupSource::Flag));
+        let mut caveats = view
+            .runtime
+            .map_or(Vec::new(), |_| situation.reach.caveats.clone());
+        if broken.is_none() {
+            caveats.extend(broken::doubts(situation));
+        }
         let is_paused = view.runtime.is_some() && stopped_by.is_some();
         Self {
             scope,
@@ -118,12 +124,16 @@ impl<'a> Service<'a> {
                 hpa: hpa.clone(),
                 controller: situation.controller,
                 signals,
-                has_failing_metric: !failing.is_empty(),
+                never_scales_down: !holding.is_empty(),
                 stopped_by,
                 replicas,
                 ready,
                 prestarted: if is_running || is_paused { 0 } else { start },
                 startup_seconds,
+                starts_in_turn: snapshot
+                    .workload
+                    .found()
+                    .is_some_and(|it| it.starts_in_turn),
             },
             claim,
             broken: broken.or(refusal),
@@ -132,16 +142,22 @@ impl<'a> Service<'a> {
             is_sticky: situation
                 .cause(&[RuleId::StickySessions, RuleId::HashedSessions])
                 .is_some(),
-            caveats: view
-                .runtime
-                .map_or(Vec::new(), |_| situation.reach.caveats.clone()),
+            caveats,
         }
+    }
+
+    /// Empty unless it is rendered.
+    pub fn set(&self) -> &'a str {
+        self.scope
+            .sets
+            .get(&self.hpa.meta.id)
+            .map_or("", String::as_str)
     }
 
     /// `shop/web`, and where it is rendered from.
     pub fn title(&self) -> String {
         let Meta { id, namespace, .. } = &self.hpa.meta;
-        match &*self.scope.set {
+        match self.set() {
             "" => format!("{namespace}/{}", id.name),
             set => format!("{namespace}/{} ({set})", id.name),
         }
@@ -150,61 +166,12 @@ impl<'a> Service<'a> {
 
 /// Files do not say what a quota has used, so this counts the workloads that are not simulated.
 pub fn charge_other_workloads(set: usize, view: &View, services: &mut [Service]) {
-    let quotas = view.ambient::<Quota>(Kind::ResourceQuota);
-    if quotas.is_empty() {
-        return;
-    }
     let simulated = BTreeSet::from_iter(services.iter().map(|it| &it.hpa.target));
-    let mut used: BTreeMap<(&Name, &Name), Quantity> = BTreeMap::new();
-    for workload in view.all::<Workload>() {
-        let Meta { id, controller, .. } = &workload.meta;
-        let (Some(replicas), Some((holder, template))) =
-            (workload.replicas, view.template_of(workload))
-        else {
-            continue;
-        };
-        if controller.is_some() || simulated.contains(id) {
-            continue;
-        }
-        let replicas = view
-            .autoscalers(id)
-            .first()
-            .map_or(replicas, |hpa| hpa.min_replicas);
-        let pod = Forecast::new(view, &holder.id, template).spec;
-        for quota in &quotas {
-            for entry in quota::entries(quota, &pod) {
-                let sum = used.entry((&quota.meta.id.name, entry.key)).or_default();
-                *sum = sum.plus(entry.cost.times(replicas.max(0)));
-            }
-        }
-    }
+    let quotas = view.quotas_at_rest(|id| !simulated.contains(id));
     for (account, _) in services.iter_mut().flat_map(|it| &mut it.claim.quotas) {
-        account.set = set;
-        account.used = used
-            .get(&(&account.quota.id.name, &account.key))
-            .copied()
-            .unwrap_or_default();
-    }
-}
-
-fn is_failing(situation: &Situation, reading: &Reading, is_running: bool) -> bool {
-    let metric = reading.metric;
-    match (&reading.outcome, metric.measure) {
-        // The target of a KEDA trigger is not known.
-        (_, None) => situation.hpa.meta.id.kind == Kind::Hpa,
-        (_, Some(target)) if target.amount() <= 0 => true,
-        (Err(NoValue::NoRequest { .. } | NoValue::Other(_)), _) if is_running => true,
-        (Err(_), _) if is_running && situation.hpa.status.health.complains_of(Trouble::Metric) => {
-            true
-        }
-        (Err(_), Some(Measure::Utilization(_))) => {
-            situation
-                .snapshot
-                .request_for(metric)
-                .is_none_or(|it| it == Quantity::ZERO)
-                && certain(situation, &[RuleId::MissingRequest, RuleId::UnusableMetric]).is_some()
-        }
-        _ => false,
+        let quota = quotas.iter().find(|it| it.meta.id == account.quota.id);
+        let used = quota.and_then(|it| it.used.get(&account.key));
+        (account.set, account.used) = (set, used.copied().unwrap_or_default());
     }
 }
 
@@ -303,69 +270,6 @@ fn cpu_limit(snapshot: &Snapshot, metric: &Metric) -> Option<Quantity> {
     let counted = spec.running().filter(|it| metric.counts(it));
     let limit: Option<Quantity> = counted.map(|it| it.resources.limits.cpu).sum();
     limit.filter(|it| *it > Quantity::ZERO)
-}
-
-fn certain(situation: &Situation, rules: &[RuleId]) -> Option<(&'static str, Fault)> {
-    let finding = situation.causes(rules).find(|it| it.fault.is_certain())?;
-    Some((finding.rule.as_str(), finding.fault))
-}
-
-fn why_broken(diagnosis: &Diagnosis, follows_load: bool) -> Option<(&'static str, Fault)> {
-    let situation = &diagnosis.situation;
-    let is_in_cluster = situation.snapshot.view.runtime.is_some();
-    let is_cpu = |it: &Reading| it.outcome.is_ok() && it.metric.resource() == Some(Resource::Cpu);
-    let stops_it = |id| match id {
-        BlockerId::NoTarget | BlockerId::Paused | BlockerId::Conflict | BlockerId::ScaleRefused => {
-            true
-        }
-        BlockerId::PodsFailing => !situation
-            .snapshot
-            .pods()
-            .current
-            .iter()
-            .any(|it| it.is_ready()),
-        BlockerId::ScalerFailing => is_in_cluster && !situation.readings.iter().any(is_cpu),
-        // A pod among the files does not run, so there the rules tell why a metric fails.
-        BlockerId::MetricUnavailable => !follows_load && is_in_cluster,
-        _ => false,
-    };
-    if let Some(blocker) = diagnosis.blockers.iter().find(|it| stops_it(it.id)) {
-        return Some((blocker.id.into(), blocker.fault.clone()));
-    }
-    let mut invalid = certain(situation, &[RuleId::InvalidHpa, RuleId::InvalidTrigger]);
-    if situation.hpa.metrics.len() == 1 {
-        invalid = invalid.or_else(|| certain(situation, &[RuleId::UnreachableUtilization]));
-    }
-    if follows_load || invalid.is_some() {
-        return invalid;
-    }
-    let rules = [
-        RuleId::MissingRequest,
-        RuleId::MetricTargetMismatch,
-        RuleId::UnusableMetric,
-    ];
-    certain(situation, &rules).or_else(|| {
-        let problem =
-            "none of its metrics follows the load, since memory is taken to stay as it is";
-        let fix = "add a metric that rises with the load, such as cpu";
-        let fault = Fault::new(&situation.hpa.meta, Field::Name, problem.to_owned(), fix);
-        Some((BlockerId::MetricUnavailable.into(), fault))
-    })
-}
-
-fn quota_refusal(situation: &Situation) -> Option<(&'static str, Fault)> {
-    situation.reach.ceilings.iter().find_map(|ceiling| {
-        let diagnoses::Limit::QuotaDemand(fix) = &ceiling.limit else {
-            return None;
-        };
-        let fault = Fault::new(
-            &situation.hpa.meta,
-            Field::Name,
-            ceiling.cause.clone(),
-            &**fix,
-        );
-        Some((BlockerId::Quota.into(), fault))
-    })
 }
 
 fn startup(snapshot: &Snapshot) -> Option<(i64, StartupSource)> {

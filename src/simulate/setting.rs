@@ -157,7 +157,7 @@ impl Change {
                 };
                 let signal = scaler.signals.iter_mut().find(|it| it.follows_load());
                 let signal = signal.filter(|it| is_known(it.name.clone()));
-                let signal = signal.context("files do not show the target of a KEDA trigger")?;
+                let signal = signal.context("the target of a KEDA trigger is known only from its HPA, so --set target needs a cluster")?;
                 let amount = match signal.target {
                     Measure::Utilization(_) => positive(text.trim_end_matches('%'))?.into(),
                     _ => text.parse::<Quantity>()?.millis(),

@@ -111,7 +111,7 @@ fn simulate(objects: &[Value], load: &Load, startup: i64) -> Value {
     ));
     let scopes = [Scope {
         view: world.view(),
-        set: String::new(),
+        sets: Default::default(),
     }];
     let request = Request {
         name: None,

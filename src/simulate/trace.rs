@@ -34,7 +34,7 @@ pub fn read(name: &str, text: &str, sync: i64) -> Result<Load> {
     };
     if let Some(pair) = points.windows(2).find(|it| it[0].seconds >= it[1].seconds) {
         bail!(
-            "{}: its time is not after that of {}",
+            "{}: its time is not after that of {}; past midnight, times need their dates",
             pair[1].place,
             pair[0].place
         );

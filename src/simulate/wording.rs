@@ -136,6 +136,10 @@ impl Row<'_> {
             (Some(Limit::Throttling), _) => {
                 "pods at their cpu limit hide how high the load is".to_owned()
             }
+            (Some(Limit::Startup), _) if scaler.starts_in_turn => format!(
+                "its pods start one after the other, and each takes {}",
+                duration(scaler.startup_seconds)
+            ),
             (Some(Limit::Startup), _) => {
                 format!("a pod takes {} to start", duration(scaler.startup_seconds))
             }

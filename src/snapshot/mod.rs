@@ -18,6 +18,7 @@ mod inventory;
 mod links;
 mod mutators;
 mod pods;
+mod quota_use;
 mod runtime;
 mod triggers;
 mod view;

@@ -154,3 +154,20 @@ fn links_are_followed_a_loop_ends_and_a_dead_link_is_an_error() {
         .assert_finds(2, &["missing-request"])
         .assert_error(None, "cannot read app/loop.yaml");
 }
+
+#[test]
+fn what_was_not_checked_shows_in_junit_and_can_fail_the_run() {
+    let folder = Folder::with(&[("app.yaml", &healthy()), ("helmfile.yaml", "releases: []")]);
+    let junit = folder.run("check . -o junit");
+    assert!(
+        junit.code == 0
+            && junit
+                .stdout
+                .contains(r#"name="not checked in full" classname="helmfile.yaml""#),
+        "{junit:?}"
+    );
+    (folder.run("check . -o json --fail-on-unchecked"))
+        .assert_error(None, "not checked in full: helmfile.yaml");
+    (folder.run("check . -o json --fail-on-unchecked --exclude helmfile.yaml"))
+        .assert_finds(0, &[]);
+}

@@ -268,3 +268,21 @@ fn a_target_in_another_namespace_of_the_files_is_named() {
         "put HPA web in namespace shop"
     );
 }
+
+#[test]
+fn a_quota_in_files_is_shared_with_the_other_workloads() {
+    let quota = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: compute}, spec: {hard: {pods: '6'}}}\n";
+    let neighbour =
+        DEPLOYMENT
+            .replace("web", "db")
+            .replacen("spec:\n", "spec:\n  replicas: 3\n", 1);
+    check(joined(&[quota, &healthy()])).assert_finds(0, &[]);
+    let crowded = check(joined(&[quota, &healthy(), &neighbour]));
+    crowded.assert_finds(0, &["quota-below-max"]);
+    assert!(
+        crowded
+            .stdout
+            .contains("fits only 3 beside the 3 that others use"),
+        "{crowded:?}"
+    );
+}

@@ -4,6 +4,9 @@ use crate::support::*;
 
 const CHECKOUT: &str = include_str!("../../deploy/examples/simulate/checkout.yaml");
 const SHOP: &str = include_str!("../../deploy/examples/simulate/shop.yaml");
+const ON_A_SCHEDULE: &str = "{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: day}, \
+    spec: {scaleTargetRef: {name: web}, triggers: [{type: cron, metadata: \
+    {timezone: UTC, start: '0 8 * * *', end: '0 18 * * *', desiredReplicas: '5'}}]}}";
 
 fn simulate(manifests: &str, flags: &str) -> Run {
     Folder::with(&[("app.yaml", manifests)]).run(&format!("simulate -f app.yaml {flags}"))
@@ -75,12 +78,43 @@ fn a_broken_hpa_does_not_scale_and_shows_its_finding() {
                 .replace("70}", "95}"),
             "[unreachable-utilization]",
         ),
+        (
+            healthy().replace("averageUtilization", "averageValue"),
+            "[metric-target-mismatch]",
+        ),
+        (
+            healthy()
+                .replace("Utilization", "Value")
+                .replace(": Value", ": AverageValue"),
+            "[unreachable-utilization]",
+        ),
+        (
+            joined(&[DEPLOYMENT, ON_A_SCHEDULE]),
+            "as memory and cron triggers do not",
+        ),
+        (
+            include_str!("../../deploy/examples/rules/single-writer-volume/broken.yaml").to_owned(),
+            "[single-writer-volume]",
+        ),
         (HPA.to_owned(), "is not in these files"),
         (on_memory, "none of its metrics follows the load"),
     ] {
         let run = simulate(&manifests, "--load 3x");
         assert!(run.code == 1 && run.stdout.contains(finding), "{run:?}");
     }
+}
+
+#[test]
+fn a_doubtful_finding_that_would_spoil_the_answer_is_among_the_assumptions() {
+    let manifests = include_str!("../../deploy/examples/rules/unreachable-trigger/broken.yaml");
+    let run = simulate(manifests, "--load 3x");
+    assert!(
+        run.code == 0
+            && run
+                .stdout
+                .contains("taken to do no harm: [unreachable-trigger]"),
+        "{run:?}"
+    );
 }
 
 #[test]
@@ -127,6 +161,26 @@ fn a_cpu_limit_hides_the_load_and_slows_the_hpa() {
     let limited = free.replace("requests: {cpu: 500m,", "limits: {cpu: 500m,");
     let time = |manifests| figures(manifests, "--load 4x")[3].as_i64().unwrap();
     assert!(time(&limited) >= 3 * time(&free));
+    let run = simulate(&limited, "--load 4x --within 1m");
+    assert!(run.stdout.contains("Or: remove the cpu limits"), "{run:?}");
+    assert_eq!(simulate(&free, "--load 4x --within 1m").code, 0);
+}
+
+#[test]
+fn a_statefulset_starts_one_pod_at_a_time_unless_it_is_parallel() {
+    let in_turn = healthy()
+        .replace("kind: Deployment", "kind: StatefulSet")
+        .replace("maxReplicas: 5", "maxReplicas: 9");
+    let parallel = in_turn.replacen("spec:\n", "spec:\n  podManagementPolicy: Parallel\n", 1);
+    // The first sync comes after 15s, and then seven pods take a minute each.
+    assert_eq!(figures(&in_turn, "--load 8x"), json!([1, 8, 8, 435, null]));
+    let run = simulate(&in_turn, "--load 8x");
+    assert!(
+        run.stdout.contains("its pods start one after the other")
+            && run.stdout.contains("podManagementPolicy: Parallel"),
+        "{run:?}"
+    );
+    assert_eq!(simulate(&parallel, "--load 8x").code, 0);
 }
 
 #[test]

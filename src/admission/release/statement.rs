@@ -94,6 +94,7 @@ fn written_facts(written: Written) -> String {
             replicas_owner: _,
             meta: _,
             scale_lacks_selector: _,
+            starts_in_turn: _,
             replica_failure: _,
         }) => {
             let rollout = (blue_green, workload_ref, scales_down_referenced);

@@ -37,7 +37,11 @@ pub(super) fn app(deployer: &Deployer, context: &Context) -> Result<App, Unrende
         // It only lends its files to the others.
         let is_reference = given(&source["ref"]).is_some() && given(&source["path"]).is_none();
         if !is_reference || given(&source["chart"]).is_some() {
-            app.sources.push(application.source(source.clone())?);
+            let rendered = application.source(source.clone())?;
+            let repository = context.repository.filter(|_| rendered.folder().is_some());
+            let doubt = repository.and_then(|it| it.doubt_about(text(&source["repoURL"])));
+            app.doubt = app.doubt.or(doubt);
+            app.sources.push(rendered);
         }
     }
     Ok(app)

@@ -46,6 +46,7 @@ pub(super) fn app(deployer: &Deployer, context: &Context) -> Result<App, Unrende
 
     let mut app = App {
         destination: destination(spec),
+        doubt: doubt_about_source(deployer, &spec["sourceRef"], context),
         ignored_replicas: items(&spec["ignore"])
             .iter()
             .filter_map(ignored_replicas)
@@ -88,6 +89,20 @@ pub(super) fn folder_in_source(
     context
         .repository()?
         .folder(given(&source["spec"]["url"]), path)
+}
+
+/// Why the folder in that source may be the wrong one.
+pub(super) fn doubt_about_source(
+    deployer: &Deployer,
+    reference: &Value,
+    context: &Context,
+) -> Option<String> {
+    // An artifact in a registry or a bucket has a name of its own.
+    let source =
+        referenced(deployer, reference, context).filter(|it| it["kind"] == "GitRepository")?;
+    context
+        .repository?
+        .doubt_about(given(&source["spec"]["url"])?)
 }
 
 /// The data of the ConfigMap or Secret that an entry of `substituteFrom` or `valuesFrom` names.

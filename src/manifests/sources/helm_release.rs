@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::chart::{Chart, ChartLocation, Values};
 use super::fetch::RemoteChart;
-use super::flux::{data_of, destination, folder_in_source, referenced};
+use super::flux::{data_of, destination, doubt_about_source, folder_in_source, referenced};
 use super::{App, Context, Source, Unrendered, given, items, text};
 use crate::manifests::deployers::Deployer;
 use crate::manifests::walk::is_chart;
@@ -36,6 +36,10 @@ pub(super) fn app(deployer: &Deployer, context: &Context) -> Result<App, Unrende
         ),
     };
     app.is_waiting = matches!(&location, ChartLocation::Remote(it) if it.repository.is_empty());
+
+    if let ChartLocation::Local(_) = location {
+        app.doubt = doubt_about_source(deployer, &template["sourceRef"], context);
+    }
 
     let mut chart = Chart::deployed(location, &release_name(deployer))?;
     chart.default_values = values_files(template, &chart.location, context)?;

@@ -74,6 +74,13 @@ impl Repository {
         }))
     }
 
+    /// Why a folder that [`Self::folder`] gave may be the wrong one.
+    pub(super) fn doubt_about(&self, url: &str) -> Option<String> {
+        let name = name_in(url);
+        let is_other = !self.remote_names.is_empty() && !self.remote_names.contains(&name);
+        is_other.then(|| format!("its source is {name}, and no Git remote here has that name"))
+    }
+
     /// A path from `base`, or with a leading slash from the root.
     pub(super) fn path(&self, base: &Path, path: &str) -> Result<PathBuf, Unrendered> {
         let base = if path.starts_with('/') {

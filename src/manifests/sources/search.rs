@@ -1,5 +1,6 @@
 //! Decides what is rendered in its own right: whatever nothing else deploys or includes.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -101,6 +102,7 @@ pub async fn render_all(
     search.grow(roots).await;
     search.drop_covered();
     search.name_unused_values(&plain);
+    search.fail_unrendered_charts(&input.renderables);
 
     let Search {
         trees, mut skipped, ..
@@ -322,18 +324,26 @@ impl Search<'_> {
                 .iter()
                 .enumerate()
                 .filter(|(other, _)| *other != index);
-            if others.any(|(_, (_, tree))| root.is_covered_by(tree)) {
+            // An environment does not stand for its chart's defaults.
+            let is_sibling =
+                |other: &Root| other.environment.is_some() && other.folder == root.folder;
+            if others.any(|(_, (other, tree))| !is_sibling(other) && root.is_covered_by(tree)) {
                 self.trees.remove(index);
             }
         }
     }
 
-    fn name_unused_values(&mut self, charts: &[&Renderable]) {
-        for chart in charts.iter().map(|found| &found.folder) {
-            if !self.is_deployed_chart(chart) {
+    fn name_unused_values(&mut self, found: &[&Renderable]) {
+        let charts = found.iter().filter(|it| it.kustomization.is_none());
+        let has_given_values = !self.forest.renderer.settings.values.is_empty();
+        for chart in charts.map(|found| &found.folder) {
+            let mut files = other_values_of(chart);
+            if self.is_deployed_chart(chart) {
+                files.extend(environments_of(chart));
+            } else if has_given_values {
                 continue;
             }
-            for file in environments_of(chart) {
+            for file in files {
                 let is_used = |tree: &Tree| tree.used.contains(&real(&file));
                 if !self.trees.iter().any(|(_, tree)| is_used(tree)) {
                     let command =
@@ -343,6 +353,19 @@ impl Search<'_> {
                     ));
                     self.skipped.push(Skipped::new(&file, "values file", why));
                 }
+            }
+        }
+    }
+
+    /// A chart that the command line names must render in one way at least.
+    fn fail_unrendered_charts(&mut self, found: &[Renderable]) {
+        let named = found
+            .iter()
+            .filter(|it| it.is_named && it.kustomization.is_none());
+        for chart in named.map(|found| &found.folder) {
+            if !(self.trees.iter()).any(|(_, tree)| tree.used.contains(&real(chart))) {
+                let skipped = self.skipped.iter_mut().filter(|it| it.path == shown(chart));
+                skipped.for_each(|it| it.is_error = true);
             }
         }
     }
@@ -369,15 +392,32 @@ fn mentions(file: &Path, marks: &[&str]) -> bool {
 
 /// The `values-*.yaml` beside a chart's own.
 fn environments_of(chart: &Path) -> Vec<PathBuf> {
-    let entries = walker(chart).max_depth(Some(1)).build().flatten();
-    let is_environment = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("values-") && (name.ends_with(".yaml") || name.ends_with(".yml"))
+    let files = yaml_files(chart, 1);
+    files.filter(|it| stem(it).starts_with("values-")).collect()
+}
+
+/// What else looks like an environment's values. These may be layers of one, so they are only named.
+fn other_values_of(chart: &Path) -> Vec<PathBuf> {
+    let beside = yaml_files(chart, 1).filter(|file| {
+        let stem = stem(file);
+        stem.contains("values") && stem != "values" && !stem.starts_with("values-")
+    });
+    let folders = ["env", "envs", "environments", "values"].map(|name| chart.join(name));
+    let below = folders.iter().flat_map(|folder| yaml_files(folder, 2));
+    beside.chain(below).collect()
+}
+
+fn yaml_files(folder: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = walker(folder).max_depth(Some(depth)).build().flatten();
+    let is_yaml = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|it| it == "yaml" || it == "yml")
     };
-    entries
-        .map(ignore::DirEntry::into_path)
-        .filter(is_environment)
-        .collect()
+    entries.map(ignore::DirEntry::into_path).filter(is_yaml)
+}
+
+fn stem(file: &Path) -> Cow<'_, str> {
+    file.file_stem().unwrap_or_default().to_string_lossy()
 }
 
 /// Its hooks run commands, so it is never run from here.

@@ -78,6 +78,32 @@ fn idle_memory_above_the_target() {
 }
 
 #[test]
+fn a_larger_request_stays_within_the_limit_range() {
+    let web = deployment("web");
+    let under = |limits: Value| {
+        let ns = using("2m", "48Mi");
+        let spec = json!({"limits": [limits.set("/type", "Container")]});
+        let range = json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "memory"}, "spec": spec});
+        ns.given([
+            &range,
+            &web,
+            &small_hpa(&web, ["cpu", "memory"].map(utilization)),
+        ]);
+        ns
+    };
+    let with_default = under(json!({"default": {"memory": "64Mi"}}));
+    let with_maximum = under(json!({"max": {"memory": "64Mi"}}));
+    let offered = |ns| {
+        let found = pinned(ns, "memory is at 75%");
+        let mut all = commands(&found).into_iter();
+        all.find(|it| it.contains("requests")).map(str::to_owned)
+    };
+    assert_eq!(offered(&with_maximum), None);
+    paste(&offered(&with_default).unwrap());
+    assert_comes_down(&with_default);
+}
+
+#[test]
 fn idle_memory_above_a_target_in_bytes() {
     let (ns, web) = (using("2m", "48Mi"), deployment("web"));
     let target = json!({"type": "AverageValue", "averageValue": "32Mi"});

@@ -96,7 +96,7 @@ fn a_new_image_in_the_same_apply_does_not_let_the_count_fall() {
         let (ns, [web, hpa]) = (recommended().namespace(Some("enforce")), autoscaled());
         ns.kubectl_with(verb, &with_replicas(&web, 12))
             .assert_clean();
-        let release = list(&[hpa, web.image("app:2")]);
+        let release = list(&[hpa.set("/spec/minReplicas", 1), web.image("app:2")]);
         let denied = ns.kubectl_with(verb, &release);
         denied.assert_denied("replicas-drop", &["from 12"]);
         paste(quoted_command(&denied));

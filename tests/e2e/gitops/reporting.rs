@@ -183,3 +183,52 @@ fn the_caret_is_on_the_container_and_a_guessed_release_name_is_owned_up_to() {
             .contains("missing-target")
     );
 }
+
+#[test]
+fn a_chart_is_checked_with_its_defaults_and_each_environment_and_other_values_are_named() {
+    let repository = Repository::new(Helm::V4);
+    repository.app_chart();
+    repository.write("charts/app/values.yaml", "{max: 5, note: default}");
+    repository.write("charts/app/values-prod.yaml", "cpu: 100m");
+    for unfollowed in ["values.eu.yaml", "us-values.yaml", "envs/asia.yaml"] {
+        repository.write(&format!("charts/app/{unfollowed}"), "max: 2");
+    }
+    let report = repository.check(&["charts/app"]).json();
+    assert_eq!(
+        (
+            &report["summary"]["workloads"],
+            &report["summary"]["deny"],
+            &report["summary"]["notChecked"]
+        ),
+        (&json!(2), &json!(2), &json!(3)),
+        "{report}"
+    );
+
+    repository.write("charts/app/templates/all.yaml", "{{ fail \"no\" }}");
+    let errors = repository.check(&["charts/app"]).json()["errors"].take();
+    assert!(
+        text(&errors[0]["message"]).contains("cannot check chart charts/app"),
+        "{errors}"
+    );
+}
+
+#[test]
+fn a_path_of_another_repository_that_exists_here_too_only_warns() {
+    let repository = Repository::new(Helm::V4);
+    repository.app_chart();
+    repository.write(
+        ".git/config",
+        "[remote \"origin\"]\n\turl = https://git.example/us/fleet.git\n",
+    );
+    let summary = |url: &str| {
+        let source = json!({"repoURL": url, "path": "charts/app", "helm": {"values": NO_REQUESTS}});
+        repository.put("apps/web.yaml", &[application("web", source)]);
+        let summary = repository.check(&["."]).json()["summary"].take();
+        json!([summary["deny"], summary["warn"]])
+    };
+    assert_eq!(summary("git@mirror.example:us/fleet"), json!([2, 0]));
+    assert_eq!(
+        summary("https://git.example/them/billing.git"),
+        json!([0, 2])
+    );
+}
