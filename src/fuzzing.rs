@@ -17,7 +17,7 @@ use crate::model::{Kind, Kinds, Object, Quantity, Selector};
 use crate::policy::{Policy, Verdict};
 use crate::snapshot::Environment;
 use crate::testing::{World, deployment, hpa};
-use crate::webhook::review::Review;
+use crate::webhook::review::{Context, Review};
 
 static SHOP: LazyLock<World> = LazyLock::new(|| {
     let service =
@@ -32,7 +32,11 @@ static SHOP: LazyLock<World> = LazyLock::new(|| {
 });
 
 pub fn review(bytes: &[u8]) {
-    let Ok(review) = Review::parse(bytes, true) else {
+    let context = Context {
+        index: None,
+        previews_pods: true,
+    };
+    let Ok(review) = Review::parse(bytes, context) else {
         return;
     };
     if let Request::Release(release) = &review.request {

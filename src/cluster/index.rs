@@ -9,7 +9,9 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::model::{Hpa, Kind, Kinds, Meta, Name, Namespace, Object, ObjectRef, Release, Triggers};
+use crate::model::{
+    Hpa, Kind, Kinds, Meta, Name, Namespace, Object, ObjectRef, Release, Triggers, Workload,
+};
 use crate::snapshot::{Environment, Inventory, Layer};
 
 pub struct Index {
@@ -122,6 +124,19 @@ impl Index {
             Some(inventory) => read(Layer::new(inventory, state.synced)),
             None => read(Layer::new(&Inventory::default(), state.synced)),
         }
+    }
+
+    /// The stored workload that an update starts from, if the update changes nothing that a rule
+    /// reads. The API server admits an update only with the `resourceVersion` of the stored object.
+    pub fn twin_of(&self, written: &Object) -> Option<Object> {
+        let (written, state) = (written.get::<Workload>()?, self.state.read());
+        let indexed = state
+            .inventories
+            .get(&written.meta.namespace)?
+            .get(&written.meta.id)?;
+        let stored = indexed.get::<Workload>()?;
+        let is_current = written.version.is_some() && written.version == stored.version;
+        (is_current && written.reads_the_same(stored)).then(|| indexed.clone())
     }
 
     /// For each target or TriggerAuthentication that its own namespace lacks, another that has it.

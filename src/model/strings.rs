@@ -77,10 +77,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for TextMap<'a> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<TextMap<'de>, A::Error> {
-                let TextMap {
-                    mut entries,
-                    mut last_applied,
-                } = TextMap::default();
+                // Room for the usual labels, so that the list need not grow.
+                let (mut entries, mut last_applied) = (Vec::with_capacity(8), None);
                 while let Some(key) = map.next_key::<Text>()? {
                     if &*key == LAST_APPLIED {
                         last_applied = Some(map.next_value()?);
@@ -109,7 +107,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for TextMap<'a> {
 /// A file may hold an unquoted `true` or `100` where the API wants a string. What is no scalar
 /// counts as empty.
 #[derive(Default)]
-pub(super) struct Lenient<'a>(Cow<'a, str>);
+pub struct Lenient<'a>(Cow<'a, str>);
 
 impl Lenient<'_> {
     pub fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Name, D::Error> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::meta::{Membership, Purpose, Release, keys, list};
-use super::strings::{Text, TextMap};
+use super::strings::{Lenient, Text, TextMap};
 use super::{Exemption, Kind, Meta, Name, ObjectRef, Owner};
 
 /// An object of any kind, with its own shape of `spec` and `status`.
@@ -26,6 +26,7 @@ pub struct Metadata<'a> {
     pub name: Name,
     pub namespace: Name,
     pub uid: Name,
+    pub resource_version: Lenient<'a>,
     pub generation: Option<serde_json::Value>,
     pub creation_timestamp: Option<Text<'a>>,
     pub deletion_timestamp: Option<IgnoredAny>,

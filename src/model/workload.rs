@@ -1,5 +1,7 @@
 //! Anything that makes pods: an HPA's possible targets, and their neighbours.
 
+use std::num::NonZeroU64;
+
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -13,6 +15,8 @@ use super::{Kind, Meta, Name, ObjectRef, PodTemplate, Selector};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
     pub meta: Meta,
+    /// Its `resourceVersion`, if that is a number.
+    pub version: Option<NonZeroU64>,
     /// `None` for kinds without a count.
     pub replicas: Option<i32>,
     pub selector: Option<Selector>,
@@ -176,6 +180,7 @@ impl Workload {
     pub fn opaque(meta: Meta, replicas: Option<i32>, selector: Option<Selector>) -> Self {
         Self {
             meta,
+            version: None,
             replicas,
             selector,
             scale_lacks_selector: false,
@@ -235,6 +240,7 @@ impl Workload {
             declared,
             scale_lacks_selector: _,
             starts_in_turn: _,
+            version: _,
             replicas_owner: _,
             replica_failure: _,
         } = self;
@@ -320,6 +326,7 @@ impl Workload {
         });
         let replicas = kind.is_scalable().then(|| replicas.unwrap_or(1));
         Self {
+            version: metadata.resource_version.parse().ok(),
             declared,
             replicas_owner,
             ..Self::opaque(metadata.meta(kind), replicas, None)

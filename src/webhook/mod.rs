@@ -18,7 +18,7 @@ pub use server::{Stop, serve_tls};
 use tokio::time::Instant;
 
 use self::body::{Bodies, Refusal};
-use self::review::Review;
+use self::review::{Context, Review};
 use crate::admission::Guard;
 
 #[derive(Clone, Copy)]
@@ -48,7 +48,11 @@ async fn answer(
     let deadline = Instant::now() + budget(request.uri().query());
     let reply = async {
         let body = bodies.read(request.into_body(), deadline).await?;
-        let review = Review::parse(&body, guard.previewer.is_some()).map_err(Refusal::Malformed)?;
+        let context = Context {
+            index: Some(&guard.index),
+            previews_pods: guard.previewer.is_some(),
+        };
+        let review = Review::parse(&body, context).map_err(Refusal::Malformed)?;
         let reply = match endpoint {
             Endpoint::Validate => guard.validate(&review.request, deadline).await,
             Endpoint::Mutate => guard.preserve(&review.request, deadline).await,

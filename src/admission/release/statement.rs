@@ -95,6 +95,7 @@ fn written_facts(written: Written) -> String {
             meta: _,
             scale_lacks_selector: _,
             starts_in_turn: _,
+            version: _,
             replica_failure: _,
         }) => {
             let rollout = (blue_green, workload_ref, scales_down_referenced);

@@ -3,25 +3,46 @@
 mod envelope;
 mod texts;
 
+use memchr::memmem;
+
 use self::envelope::{Envelope, GroupVersionKind, Operation, Request, Sent};
 use self::texts::Texts;
 use crate::admission::{self, ReleaseRequest, Unreadable, WriteRequest};
-use crate::cluster::Attempt;
+use crate::cluster::{Attempt, Index};
 use crate::manifests::{ReleaseSecret, Status};
-use crate::model::{Kind, Object, Text, Workload};
+use crate::model::{Kind, Object, Workload};
 use crate::policy::Change;
 use crate::snapshot::Writer;
 use crate::text::shorten;
 
-pub struct Review<'a> {
-    pub uid: Text<'a>,
+pub struct Review {
+    pub uid: String,
     pub request: admission::Request,
 }
 
-impl<'a> Review<'a> {
+/// What the guard brings to the reading of a review.
+#[derive(Clone, Copy, Default)]
+pub struct Context<'a> {
+    pub index: Option<&'a Index>,
+    pub previews_pods: bool,
+}
+
+impl Review {
     /// The error is for the client.
-    pub fn parse(body: &'a [u8], previews_pods: bool) -> Result<Self, String> {
+    pub fn parse(body: &[u8], context: Context) -> Result<Self, String> {
         let text = std::str::from_utf8(body).map_err(|error| error.to_string())?;
+        // Half of a review is the stored object. For a new image, the index has its facts.
+        if let Some(half) = without_old_object(text)
+            && let Ok(review) = Self::of_text(&half, context)
+            && matches!(&review.request, admission::Request::Write(it) if it.change.is_ok())
+        {
+            return Ok(review);
+        }
+        let index = None;
+        Self::of_text(text, Context { index, ..context })
+    }
+
+    fn of_text(text: &str, context: Context) -> Result<Self, String> {
         let Envelope {
             api_version,
             kind,
@@ -37,16 +58,27 @@ impl<'a> Review<'a> {
             return Err("request.namespace is longer than a namespace's name can be".into());
         }
         let judged = match request.judged_kind() {
-            Some(kind) => admission::Request::Write(request.take_write(kind, text, previews_pods)),
+            Some(kind) => admission::Request::Write(request.take_write(kind, text, context)),
             None => request
                 .release()
                 .map_or(admission::Request::Other, admission::Request::Release),
         };
         Ok(Self {
-            uid: request.uid,
+            uid: String::from(&*request.uid),
             request: judged,
         })
     }
+}
+
+/// For an update as the API server writes it. No string can hold either marker, and a cut at a
+/// key inside an object leaves no valid JSON.
+fn without_old_object(review: &str) -> Option<String> {
+    const LARGEST: usize = 256 << 10;
+    let review = Some(review).filter(|it| it.len() <= LARGEST)?;
+    let start = memmem::find(review.as_bytes(), br#","oldObject":{"#)?;
+    let (head, rest) = review.split_at_checked(start)?;
+    let end = memmem::rfind(rest.as_bytes(), br#"},"dryRun":"#)?;
+    Some([head, rest.get(end + 1..)?].concat())
 }
 
 impl Request<'_> {
@@ -96,8 +128,12 @@ impl Request<'_> {
         (kind.is_judged() && self.is_write() && !is_unconverted).then_some(kind)
     }
 
-    fn take_write(&mut self, kind: Kind, review: &str, previews_pods: bool) -> WriteRequest {
-        let (mut change, mut attempt) = (self.take_change(kind), Attempt::default());
+    fn take_write(&mut self, kind: Kind, review: &str, context: Context) -> WriteRequest {
+        let Context {
+            index,
+            previews_pods,
+        } = context;
+        let (mut change, mut attempt) = (self.take_change(kind, index), Attempt::default());
         let mut manifest = None;
         if let Ok(change) = &mut change {
             change.counts_mutator_inputs = previews_pods;
@@ -123,13 +159,17 @@ impl Request<'_> {
         }
     }
 
-    fn take_change(&mut self, kind: Kind) -> Result<Change, Unreadable> {
+    fn take_change(&mut self, kind: Kind, index: Option<&Index>) -> Result<Change, Unreadable> {
         let (object, old_object) = (self.object.take(), self.old_object.take());
         let object = self.facts(kind, "object", object)?;
-        let stored = if self.is_update() {
-            Some(self.facts(kind, "oldObject", old_object)?)
-        } else {
-            None
+        let stored = match (old_object, index) {
+            _ if !self.is_update() => None,
+            (None, Some(index)) => Some(
+                index
+                    .twin_of(&object)
+                    .ok_or(Unreadable::Missing("oldObject"))?,
+            ),
+            (old_object, _) => Some(self.facts(kind, "oldObject", old_object)?),
         };
         Ok(Change {
             dry_run: self.dry_run,
@@ -176,7 +216,7 @@ mod tests {
                 r#"{{"request": {{{fields}, "operation": "CREATE", "namespace": "shop", "uid": "7"}},
                     "apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}}"#
             );
-            let review = Review::parse(body.as_bytes(), false).unwrap();
+            let review = Review::parse(body.as_bytes(), Context::default()).unwrap();
             let admission::Request::Write(write) = review.request else {
                 panic!("no write: {body}");
             };
