@@ -192,7 +192,7 @@ impl Index {
         update(Arc::make_mut(&mut self.state.write().environment));
     }
 
-    pub(super) fn insert(&self, object: Object) {
+    pub fn insert(&self, object: Object) {
         let kind = object.id().kind;
         let mut state = self.state.write();
         match object {

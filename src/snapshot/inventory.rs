@@ -1,9 +1,10 @@
 //! The objects of one namespace, indexed so that finding a neighbour costs the same at any size.
 
-use std::hash::BuildHasher;
+use std::borrow::Borrow;
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
 
 use super::links::Links;
 use crate::model::{Facts, Kind, Labels, Object, ObjectRef, Release, Selector, Shape};
@@ -11,12 +12,34 @@ use crate::model::{Facts, Kind, Labels, Object, ObjectRef, Release, Selector, Sh
 /// Look-ups return candidates. The caller tests each, so a hash collision costs only time.
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
-    objects: HashMap<ObjectRef, Object>,
+    objects: HashSet<ById>,
     buckets: HashMap<Key, Bucket>,
     /// The shapes that it has ever held. Most namespaces have no quota, PDB or VPA to look for.
     shapes: [bool; Shape::COUNT],
     /// Whether it has ever held a Service or a route with a setting for a load balancer.
     pub(super) has_balancer_settings: bool,
+}
+
+/// An object as its own key. A second copy of each id would take a twentieth of the guard's memory.
+#[derive(Clone, Debug, Eq)]
+struct ById(Object);
+
+impl Borrow<ObjectRef> for ById {
+    fn borrow(&self) -> &ObjectRef {
+        self.0.id()
+    }
+}
+
+impl PartialEq for ById {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.id() == other.0.id()
+    }
+}
+
+impl Hash for ById {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.id().hash(state);
+    }
 }
 
 /// The hash of a [`Facet`].
@@ -61,11 +84,11 @@ impl Inventory {
     }
 
     pub fn get(&self, id: &ObjectRef) -> Option<&Object> {
-        self.objects.get(id)
+        self.objects.get(id).map(|it| &it.0)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Object> {
-        self.objects.values()
+        self.objects.iter().map(|it| &it.0)
     }
 
     pub fn insert(&mut self, object: Object) {
@@ -86,11 +109,11 @@ impl Inventory {
             Object::Route(route) => route.settings.iter().next().is_some(),
             _ => false,
         };
-        self.objects.insert(object.id().clone(), object);
+        self.objects.insert(ById(object));
     }
 
     pub fn remove(&mut self, id: &ObjectRef) {
-        let Some(object) = self.objects.remove(id) else {
+        let Some(ById(object)) = self.objects.take(id) else {
             return;
         };
         for key in plain_keys(&object)
@@ -109,8 +132,8 @@ impl Inventory {
 
     pub fn retain(&mut self, keep: impl Fn(&ObjectRef) -> bool) {
         let dropped: Vec<ObjectRef> = self
-            .objects
-            .keys()
+            .iter()
+            .map(Object::id)
             .filter(|id| !keep(id))
             .cloned()
             .collect();

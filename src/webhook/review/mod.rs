@@ -204,6 +204,7 @@ impl Request<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::snapshot::Environment;
 
     const KIND: &str = r#""kind": {"group": "apps", "version": "v1", "kind": "Deployment"}"#;
 
@@ -232,6 +233,57 @@ mod tests {
             read_in_both_orders(r#"{"metadata": {"name": "web"}, "spec": {"replicas": 3}}"#);
         assert_eq!(first, second);
         assert_eq!(first.unwrap().id().name, "web");
+    }
+
+    #[test]
+    fn only_the_stored_object_is_cut_out_of_a_review() {
+        let review = |object: &str, old: &str| {
+            format!(
+                r#"{{"request":{{"object":{object}{old},"dryRun":true,"options":{{"kind":"UpdateOptions","dryRun":["All"]}}}}}}"#
+            )
+        };
+        let quoted = r#"{"a":",\"oldObject\":{},\"dryRun\":"}"#;
+        let old = r#","oldObject":{"spec":{},"dryRun":1}"#;
+        assert_eq!(
+            without_old_object(&review(quoted, old)),
+            Some(review(quoted, ""))
+        );
+        assert_eq!(
+            without_old_object(&review("{}", r#","oldObject":null"#)),
+            None
+        );
+
+        let nested = without_old_object(&review(r#"{"a":1,"oldObject":{}}"#, old));
+        assert!(nested.is_some_and(|it| Envelope::parse(&it).is_err()));
+    }
+
+    #[test]
+    fn the_index_stands_in_only_for_the_version_that_it_has() {
+        let deployment = |version: u32, replicas: i32| {
+            format!(
+                r#"{{"metadata":{{"name":"web","namespace":"shop","resourceVersion":"{version}"}},"spec":{{"replicas":{replicas}}}}}"#
+            )
+        };
+        let index = Index::new(Environment::new("linkerd".into(), "istio-system".into()));
+        index.insert(Object::decode(Kind::Deployment, &deployment(7, 2)).unwrap());
+        let counts = |version, written| {
+            let body = format!(
+                r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{{"uid":"1",{KIND},"operation":"UPDATE","namespace":"shop","object":{},"oldObject":{},"dryRun":false}}}}"#,
+                deployment(version, written),
+                deployment(version, 9),
+            );
+            let context = Context {
+                index: Some(&index),
+                previews_pods: false,
+            };
+            match Review::parse(body.as_bytes(), context).unwrap().request {
+                admission::Request::Write(write) => write.change.unwrap().counts(),
+                _ => None,
+            }
+        };
+        assert_eq!(counts(7, 2), Some((2, 2)));
+        assert_eq!(counts(8, 2), Some((9, 2)), "the watch is behind");
+        assert_eq!(counts(7, 3), Some((9, 3)), "the write changes a fact");
     }
 
     #[test]
