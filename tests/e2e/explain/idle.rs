@@ -131,9 +131,13 @@ fn a_cpu_request_below_idle_use() {
         "cpu is at 240% against a target of 50%, though the pods look idle: each uses 12m of cpu, and requests 5m",
     );
     let screen = run(&ns, "explain web").stdout.replace(&ns.name, "shop");
+    let page = include_str!("../../../docs/explain.md");
+    let (_, example) = page
+        .split_once("$ hpa-guard explain web -n shop\n")
+        .unwrap();
+    let (shown, _) = example.split_once("...\n").unwrap();
     assert!(
-        include_str!("../../../docs/explain.md")
-            .contains(&screen[..screen.find("\nnote:").unwrap()]),
+        screen.starts_with(shown),
         "docs/explain.md shows another screen than:\n{screen}"
     );
     assert_eq!(
