@@ -1,9 +1,12 @@
 //! What was written against a release keeps working. Each file in `released/` lists what one
-//! release had, as its own binary and chart showed it.
+//! release added, as its own binary and chart showed it.
 
 use crate::support::*;
 
-const INTERFACE: &str = include_str!("released/0.1.0.txt");
+const INTERFACE: &str = concat!(
+    include_str!("released/0.1.0.txt"),
+    include_str!("released/0.2.0.txt")
+);
 
 /// The lines that start with this word, without it.
 fn released(topic: &str) -> Vec<&'static str> {
