@@ -122,6 +122,8 @@ real-test: ## Test the image on a real node, with Argo CD and Traefik (needs roo
 	@$(MAKE) --no-print-directory $(IMAGES)/$(ARCH)/image.tar
 	$(CARGO) build --locked --workspace --bins
 	scripts/confine $(DEBUG)/testbed $@ --built $(IMAGES)/$(ARCH) $(PARTS)
+	$(if $(PARTS),,HPA_GUARD_RELEASED=$(abspath $(TOOLS))/node/released-program \
+		$(CARGO) test --locked --workspace --test e2e -- --ignored beside_a_released_replica)
 
 cluster-test: ## Install the image at IMAGE on your current cluster, test it, and remove it (needs kubectl and helm)
 	$(NEEDS_IMAGE)$(CARGO) build --locked --workspace --bins

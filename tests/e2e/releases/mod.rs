@@ -1,6 +1,7 @@
 //! Whole releases and rollbacks, with real Helm 3 and 4 and with kubectl.
 
 mod flux;
+mod mixed;
 mod record;
 mod revisions;
 mod traps;
