@@ -141,19 +141,16 @@ pub fn play(
     let runs = scalers.iter().enumerate();
     let mut runs = Vec::from_iter(runs.map(|(index, it)| Run::new(it, ledger.pods(index))));
 
-    for sync in 0..=load.last_sync(timing) {
-        let now = sync as i64 * timing.sync;
+    let last_sync = load.last_sync(timing);
+    for sync in 0..=last_sync {
         // A change of load comes just after a sync, which is the worst time for it.
-        if let Some(earlier) = sync.checked_sub(1) {
-            for (index, run) in runs.iter_mut().enumerate() {
-                wanted[index] = run.sync(ledger.pods(index), (now, load.at(earlier)), timing);
-            }
-            ledger.resize(&wanted);
-        }
+        let (now, factor) = (sync as i64 * timing.sync, load.at(sync));
         let (mut is_settled, mut has_miss) = (sync >= load.factors.len(), false);
+        // Each run takes its next step in the same pass, since a large fleet outgrows the CPU's cache.
         for (index, run) in runs.iter_mut().enumerate() {
-            run.follow(ledger.pods(index), now, timing);
-            let has_changed = run.observe(ledger.pods(index), (now, load.at(sync)), timing);
+            let pods = ledger.pods(index);
+            run.follow(pods, now, timing);
+            let has_changed = run.observe(pods, (now, factor), timing);
             if has_changed && matches!(until, Until::Settled(_)) {
                 run.outcome.steps.push(run.last);
             }
@@ -162,6 +159,9 @@ pub fn play(
                 || run
                     .overload
                     .is_some_and(|it| now + timing.sync - it.since > timing.within);
+            if sync < last_sync {
+                wanted[index] = run.sync(pods, (now + timing.sync, factor), timing);
+            }
         }
         match until {
             _ if is_settled => break,
@@ -169,6 +169,7 @@ pub fn play(
             Until::FirstMiss => {}
             Until::Settled(progress) => progress(now),
         }
+        ledger.resize(&wanted);
     }
     runs.into_iter().map(|run| run.finish(load)).collect()
 }
