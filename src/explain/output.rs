@@ -125,15 +125,9 @@ fn fix_lines(fixes: &[Fix]) -> Vec<String> {
 }
 
 fn blocker(Blocker { id, fault, .. }: &Blocker) -> Value {
-    // Scripts have always found the best command at the end of `fix`.
-    let fix = match fault
-        .fixes
-        .iter()
-        .find_map(|fix| Some((fix, fix.command()?)))
-    {
-        Some((fix, command)) => format!("{}: {command}", fix.text),
-        None => any_of(&fault.fixes),
-    };
+    // Scripts run `fix` as it stands, so a command has no words around it.
+    let command = fault.fixes.iter().find_map(Fix::command);
+    let fix = command.unwrap_or_else(|| any_of(&fault.fixes));
     let fixes = fixes_as_json(&fault.fixes, true);
     json!({
         "id": id.to_string(), "message": fault.problem, "fix": fix, "fixes": fixes,

@@ -58,7 +58,7 @@ fn a_new_maximum_is_at_most_four_times_the_old_and_fits_the_quota() {
     let (ns, web) = (sharing(5000), deployment("web"));
     ns.given([&web, &hpa("web", &web).set("/spec/maxReplicas", 2)]);
     ns.wait_for_pods(&web, 2);
-    let fix = || blocked(&ns, "at-max", "ask for 100 pods")["fix"].take();
+    let fix = || blocked(&ns, "at-max", "ask for 100 pods")["fixes"][0]["text"].take();
     assert!(text(&fix()).starts_with("raise maxReplicas to 8 as a first step"));
     ns.given([&quota(json!({"pods": "3"}))]);
     eventually("the quota to count", || {

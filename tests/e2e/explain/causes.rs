@@ -280,7 +280,7 @@ fn on_fargate_full_nodes_set_no_limit() {
     fill(&cluster, "busy", &[], [&placed, &busy]);
     let found = blocker(|| explain("busy"), "at-max", "the metrics ask for 3 pods");
     assert!(
-        text(&found["fix"]).starts_with("raise maxReplicas to 3: "),
+        found["fixes"][0]["text"] == "raise maxReplicas to 3",
         "{found}"
     );
 

@@ -110,7 +110,7 @@ fn idle_memory_above_a_target_in_bytes() {
     ns.given([&web, &small_hpa(&web, [resource_metric("memory", target)])]);
     let found = pinned(&ns, "memory is at 48Mi against a target of 32Mi");
     assert!(
-        text(&found["fix"]).starts_with("raise the target to 96Mi"),
+        text(&found["fixes"][0]["text"]).starts_with("raise the target to 96Mi"),
         "{found}"
     );
     follow(&found);

@@ -70,12 +70,10 @@ fn paste(command: &str) {
     in_a_shell(&bed().cluster, command).assert_admitted();
 }
 
-/// Pastes the kubectl command in a blocker's `fix`.
+/// Runs a blocker's `fix` as it stands, as a script does.
 #[track_caller]
 fn follow(blocker: &Value) {
-    let fix = text(&blocker["fix"]);
-    let command = &fix[fix.find("kubectl ").expect(fix)..];
-    paste(command.split('`').next().unwrap());
+    paste(text(&blocker["fix"]));
 }
 
 /// The ids of the blockers, the root cause first.
