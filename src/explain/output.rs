@@ -84,7 +84,9 @@ impl Explanation<'_> {
                 "owner": owner(fault),
             })
         });
-        let chain = self.chain.iter().map(
+        // Containers have a key of their own, so the chain starts with the metrics.
+        let links = self.chain.iter().filter(|link| link.name != "container");
+        let chain = links.map(
             |link| json!({"link": link.name, "mark": <&str>::from(link.mark), "text": link.text}),
         );
         let limited_by = match reach.limit().map(|ceiling| &ceiling.limit) {

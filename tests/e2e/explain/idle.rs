@@ -140,8 +140,10 @@ fn a_cpu_request_below_idle_use() {
         screen.starts_with(shown),
         "docs/explain.md shows another screen than:\n{screen}"
     );
+    let answer = run(&ns, "explain web -o json").json();
+    assert_eq!(answer["chain"][0]["link"], "metric");
     assert_eq!(
-        run(&ns, "explain web -o json").json()["containers"],
+        answer["containers"],
         json!([{"name": "app", "requests": {"cpu": "5m", "memory": null}, "usage": {"cpu": "12m", "memory": "32Mi"}}])
     );
     assert_eq!(commands(&found).len(), 1, "{found}");
