@@ -334,7 +334,10 @@ impl Utilization<'_, '_> {
                     .iter()
                     .any(|vpa| vpa.controls(name, resource))
             });
-        Some(fault.uncertain_if(doubt.is_some() || may_be_resized))
+        let may_not_stay_zero = basis == Basis::Forecast
+            && matches!(gap, Gap::AllZero)
+            && pods.may_get_more_than_zero(resource);
+        Some(fault.uncertain_if(doubt.is_some() || may_be_resized || may_not_stay_zero))
     }
 
     /// Whether a LimitRange or an injector's setting came after the running pods did.

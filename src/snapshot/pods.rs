@@ -4,7 +4,8 @@ use std::cell::OnceCell;
 
 use super::{Forecast, Snapshot, View};
 use crate::model::{
-    Amounts, Kind, Meta, ObjectRef, Pod, PodSpec, PodTemplate, Resource, Revision, Workload,
+    Amounts, Container, Kind, Meta, ObjectRef, Pod, PodSpec, PodTemplate, Quantity, Resource,
+    Revision, Workload,
 };
 
 pub struct Pods<'a> {
@@ -98,6 +99,21 @@ impl<'a> Pods<'a> {
     /// Whether the next pod may get a request that the forecast lacks, since a running one has a
     /// request that nothing known has given it.
     pub fn may_get_requests(&self) -> bool {
+        self.show_a_mutator(has_unexplained_request)
+    }
+
+    /// The same where the forecast's requests are all zero. A sidecar's request cures that too.
+    pub fn may_get_more_than_zero(&self, resource: Resource) -> bool {
+        let is_positive =
+            |it: &Container| it.resources.requests.get(resource) > Some(Quantity::ZERO);
+        self.show_a_mutator(|pod, predicted| {
+            let mut requesting = pod.spec.running().filter(|it| is_positive(it));
+            requesting.any(|it| !predicted.container(&it.name).is_some_and(is_positive))
+        })
+    }
+
+    /// Whether a running pod `differs` from what its own template predicts, with no preview to go by.
+    fn show_a_mutator(&self, differs: impl Fn(&Pod, &PodSpec) -> bool) -> bool {
         // The pods of one ReplicaSet or revision are alike.
         let mut pods = Vec::from_iter(self.own());
         pods.dedup_by_key(|pod| {
@@ -107,9 +123,10 @@ impl<'a> Pods<'a> {
             )
         });
         self.forecast().is_some_and(|it| !it.is_previewed)
-            && pods
-                .iter()
-                .any(|pod| has_unexplained_request(self.view, pod))
+            && pods.iter().any(|pod| {
+                template_of(self.view, pod)
+                    .is_some_and(|it| differs(pod, &Forecast::predicted(self.view, it).spec))
+            })
     }
 
     /// The next pod, where it is known well enough to speak against the pods that run.
@@ -196,11 +213,7 @@ fn template_of<'a>(view: &View<'a>, pod: &Pod) -> Option<&'a PodTemplate> {
     }
 }
 
-fn has_unexplained_request(view: &View, pod: &Pod) -> bool {
-    let Some(template) = template_of(view, pod) else {
-        return false;
-    };
-    let predicted = Forecast::predicted(view, template).spec;
+fn has_unexplained_request(pod: &Pod, predicted: &PodSpec) -> bool {
     let mut resources = Resource::BOTH
         .into_iter()
         .filter(|it| !pod.defaulted_requests.contains(it));

@@ -13,6 +13,30 @@ fn running_pods_that_show_a_mutator_make_a_missing_request_uncertain() {
         .assert_warned(MISSING, &["container logs", "as the running pods did"]);
 }
 
+#[test]
+fn requests_of_zero_are_no_fault_where_running_pods_show_that_a_mutator_adds_to_them() {
+    let bed = guard(&[]);
+    let zero = |memory| json!({"requests": {"cpu": "0", "memory": memory}});
+    // The webhook either replaces the container's requests, or adds a container.
+    for container in ["app", "sidecar"] {
+        let annotations = json!({
+            testbed::SIDECAR_NAME: container,
+            SIDECAR_RESOURCES: json!({"requests": {"cpu": "50m", "memory": "64Mi"}}).to_string(),
+        });
+        let web = deployment("web").resources(zero("64Mi"));
+        let web = web.set("/spec/template/metadata/annotations", annotations);
+        let ns = namespace(&bed);
+        ns.given([&web]);
+        ns.wait_for_pods(&web, 1);
+        ns.create(&scaler(&web)).assert_clean();
+        eventually("the HPA to work", || {
+            ns.get(&scaler(&web)).stdout.contains("ValidMetricFound")
+        });
+        ns.apply(&web.resources(zero("128Mi")))
+            .assert_warned(MISSING, &["add up to zero"]);
+    }
+}
+
 /// Deployment `web` runs under an HPA, with requests that only a LimitRange gives it.
 fn on_defaults<'b>(bed: &'b Bed, web: &Value) -> (Namespace<'b>, Value) {
     let (ns, defaults) = (
