@@ -42,9 +42,6 @@ pub fn of(
         .find(|it| asked.is_some() && it.replicas() == asked);
 
     let mut chain = Vec::new();
-    for container in situation.containers() {
-        chain.push(link("container", &[], (Mark::Ok, usage(&container))));
-    }
     for reading in readings {
         let wins = winner.is_some_and(|winner| winner.metric == reading.metric);
         let ids: &[Id] = match reading.outcome {
@@ -84,6 +81,16 @@ pub fn of(
 }
 
 /// `app: cpu uses 12m, requests 5m; memory uses 32Mi, no request`
+/// The lines that the screen shows above the chain. In JSON, containers have a key of their own.
+pub fn containers(situation: &Situation) -> Vec<Link> {
+    let link = |container| Link {
+        mark: Mark::Ok,
+        name: "container",
+        text: usage(&container),
+    };
+    situation.containers().into_iter().map(link).collect()
+}
+
 fn usage(container: &ContainerUse) -> String {
     let of = |resource: Resource| {
         let used = container

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Explanation;
+use super::{Explanation, chain};
 use crate::model::{Amounts, Resource};
 use crate::report::{fixes_as_json, owner_as_json};
 use crate::rules::diagnoses::{Blocker, ContainerUse, Limit, Reading};
@@ -18,7 +18,8 @@ impl Explanation<'_> {
             lines.extend(fix_lines(&fault.fixes));
             lines.push(String::new());
         }
-        for link in &self.chain {
+        let containers = chain::containers(&self.diagnosis.situation);
+        for link in containers.iter().chain(&self.chain) {
             let mark: &str = link.mark.into();
             lines.push(format!("{mark:<8} {:<10} {}", link.name, link.text));
         }
@@ -84,9 +85,7 @@ impl Explanation<'_> {
                 "owner": owner(fault),
             })
         });
-        // Containers have a key of their own, so the chain starts with the metrics.
-        let links = self.chain.iter().filter(|link| link.name != "container");
-        let chain = links.map(
+        let chain = self.chain.iter().map(
             |link| json!({"link": link.name, "mark": <&str>::from(link.mark), "text": link.text}),
         );
         let limited_by = match reach.limit().map(|ceiling| &ceiling.limit) {
