@@ -46,8 +46,12 @@ impl Fixer {
         let mut resolver = Resolver::new(manifests);
         for entry in &report.findings {
             let overlay = self.overlays.overlay_of(manifests, &entry.subject.object);
-            let fixes = entry.fixes.iter().filter(|_| !baseline.hides(entry));
-            let candidates = Vec::from_iter(fixes.filter_map(|fix| {
+            let fixes: &[_] = if baseline.hides(entry) {
+                &[]
+            } else {
+                &entry.fixes
+            };
+            let candidates = Vec::from_iter(fixes.iter().filter_map(|fix| {
                 Some(Candidate {
                     edits: resolver.resolve(fix, &mut self.drafts)?,
                     text: fix.text.clone(),

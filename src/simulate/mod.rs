@@ -271,14 +271,14 @@ fn fix_all(
                 let limit = outcomes[index].limit;
                 let needs_nodes = ledger.pods(index).has_overflowed
                     || (limit == Some(Limit::Nodes) && ledger.peak_overflow.pods > 0);
-                let other_way = limit
-                    .filter(|_| quotas.is_empty() && !needs_nodes)
-                    .and_then(|it| {
-                        remedy::in_workload(&service.scaler, &service.claim, it, load, &timing)
-                    });
+                let has_room = quotas.is_empty() && !needs_nodes;
                 let nodes = needs_nodes.then_some(ledger.peak_overflow);
                 let mut fixes = as_fixes(service, changes, quotas, nodes);
-                fixes.extend(other_way.map(Fix::from));
+                if has_room && let Some(limit) = limit {
+                    let other_way =
+                        remedy::in_workload(&service.scaler, &service.claim, limit, load, &timing);
+                    fixes.extend(other_way.map(Fix::from));
+                }
                 fixes
             }
         }

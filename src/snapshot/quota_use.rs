@@ -27,8 +27,10 @@ impl View<'_> {
             return estimates;
         }
         for workload in self.all::<Workload>() {
-            let is_counted = workload.meta.controller.is_none() && counts(&workload.meta.id);
-            let Some((holder, template)) = self.template_of(workload).filter(|_| is_counted) else {
+            if workload.meta.controller.is_some() || !counts(&workload.meta.id) {
+                continue;
+            }
+            let Some((holder, template)) = self.template_of(workload) else {
                 continue;
             };
             let pod = Forecast::new(self, &holder.id, template).spec;

@@ -38,9 +38,12 @@ pub(super) fn app(deployer: &Deployer, context: &Context) -> Result<App, Unrende
         let is_reference = given(&source["ref"]).is_some() && given(&source["path"]).is_none();
         if !is_reference || given(&source["chart"]).is_some() {
             let rendered = application.source(source.clone())?;
-            let repository = context.repository.filter(|_| rendered.folder().is_some());
-            let doubt = repository.and_then(|it| it.doubt_about(text(&source["repoURL"])));
-            app.doubt = app.doubt.or(doubt);
+            if rendered.folder().is_some()
+                && let Some(repository) = context.repository
+            {
+                let doubt = repository.doubt_about(text(&source["repoURL"]));
+                app.doubt = app.doubt.or(doubt);
+            }
             app.sources.push(rendered);
         }
     }

@@ -32,7 +32,11 @@ impl Decision {
             && current == hpa.within_bounds(current)
             && (current > 0 || controller.wakes_from_zero(hpa));
         let outcomes = situation.readings.iter().map(|reading| &reading.outcome);
-        let asked = scaling::highest(outcomes, current).filter(|_| is_measuring);
+        let asked = if is_measuring {
+            scaling::highest(outcomes, current)
+        } else {
+            None
+        };
         let goal = asked.map_or(current, |asked| hpa.within_bounds(asked));
         let direction = if goal > current {
             Direction::Up
